@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.25)
+
+# The plugins are loaded into LLVM 19's clang and lld, and the runtime is its bitcode.
+find_program(BASTION_CLANG clang-19 REQUIRED)
+find_program(BASTION_CLANGXX clang++-19 REQUIRED)
+set(CMAKE_C_COMPILER ${BASTION_CLANG} CACHE FILEPATH "C compiler")
+set(CMAKE_CXX_COMPILER ${BASTION_CLANGXX} CACHE FILEPATH "C++ compiler")
+set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type")
+set(CMAKE_CXX_FLAGS_RELEASE "-O2" CACHE STRING "Flags of a release build")
+
+project(bastion VERSION 0.1.0 LANGUAGES C CXX)
+
+option(BASTION_TESTS "Build the unit tests" ON)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# What bastion-cc loads and links. It finds this folder relative to itself.
+set(BASTION_LIB_DIR ${PROJECT_BINARY_DIR}/lib/bastion)
+file(MAKE_DIRECTORY ${BASTION_LIB_DIR})
+
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
+add_link_options(-fuse-ld=lld)
+add_compile_definitions(BASTION_VERSION="${PROJECT_VERSION}")
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(PkgConfig REQUIRED)
+
+add_subdirectory(metadata)
+add_subdirectory(runtime-lib)
+add_subdirectory(compiler-pass)
+add_subdirectory(monitor)
+
+if(BASTION_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()
