@@ -1,0 +1,1 @@
+"""Corruption scenarios, played on victims that they start themselves."""

@@ -1,0 +1,1 @@
+"""Application recipes, workloads and measurements."""

@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# What the scripts share: where things are, and how missing tools are installed.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build
+venv=$build/venv
+
+step() { printf '\n==> %s\n' "$*" >&2; }
+
+fail() {
+  printf '%s: %s\n' "$0" "$*" >&2
+  exit 1
+}
+
+# Installs the missing Debian packages of the named groups in scripts/packages.txt.
+need_packages() {
+  local group package missing=() sudo=()
+  for group in "$@"; do
+    while read -r package; do
+      [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+        missing+=("$package")
+    done < <(awk -v group="$group" '$1 == group { for (i = 2; i <= NF; i++) print $i }' \
+      "$root/scripts/packages.txt")
+  done
+  ((${#missing[@]})) || return 0
+
+  if ! command -v apt-get >/dev/null; then
+    step "Not a Debian system. Assuming that it has the equivalents of: ${missing[*]}"
+    return 0
+  fi
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "as root, run: apt-get install ${missing[*]}"
+    sudo=(sudo)
+  fi
+  step "Installing Debian packages: ${missing[*]}"
+  # One unreachable third-party source fails the update, but not the installation.
+  "${sudo[@]}" apt-get update -qq || true
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -q --no-install-recommends "${missing[@]}"
+}
+
+# Installs the pinned Python tools into build/venv.
+need_python_tools() {
+  local wanted=$root/scripts/requirements.txt
+  cmp -s "$wanted" "$venv/requirements.txt" && return 0
+  need_packages python
+  step "Installing into build/venv: $(xargs <"$wanted")"
+  python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$wanted"
+  cp "$wanted" "$venv/requirements.txt"
+}
