@@ -1,8 +1,11 @@
 find_program(FLATC flatc REQUIRED)
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET GLOBAL libseccomp)
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET GLOBAL libelf libdw)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
+find_library(ZYDIS Zydis REQUIRED)
 
 # Each schema NAME.fbs becomes "generated/NAME_generated.h".
-set(schemas source_facts)
+set(schemas source_facts code_map policy)
 set(generated_root ${CMAKE_CURRENT_BINARY_DIR}/include)
 list(TRANSFORM schemas APPEND .fbs OUTPUT_VARIABLE schema_files)
 list(TRANSFORM schemas REPLACE "(.+)" "${generated_root}/generated/\\1_generated.h"
@@ -17,3 +20,24 @@ add_custom_command(
 # What the plugins share with the rest: the call table and the schemas.
 add_library(bastion_tables STATIC syscall_table.cpp doors.cpp ${schema_headers})
 target_include_directories(bastion_tables SYSTEM PUBLIC ${generated_root})
+
+add_library(bastion_metadata STATIC
+  byte_reader.cpp
+  elf_image.cpp
+  error.cpp
+  file.cpp
+  syscall_names.cpp
+  text.cpp)
+target_link_libraries(bastion_metadata
+  PUBLIC bastion_tables PkgConfig::ELFUTILS PkgConfig::SECCOMP
+  PRIVATE PkgConfig::XXHASH ${ZYDIS})
+
+# What the driver adds to each link to make room for the policy.
+configure_file(placeholder.ld ${BASTION_LIB_DIR}/placeholder.ld COPYONLY)
+add_custom_command(
+  OUTPUT ${BASTION_LIB_DIR}/placeholder.o
+  COMMAND ${BASTION_CLANG} -c ${CMAKE_CURRENT_SOURCE_DIR}/placeholder.s
+          -o ${BASTION_LIB_DIR}/placeholder.o
+  DEPENDS placeholder.s)
+add_custom_target(bastion_placeholder ALL DEPENDS ${BASTION_LIB_DIR}/placeholder.o)
+add_dependencies(bastion_metadata bastion_placeholder)

@@ -1,0 +1,20 @@
+// The last step of a link.
+//
+// The link must have had these two more arguments, from the folder that holds the plugins:
+//
+//   placeholder.o -Wl,-T,placeholder.ld
+//
+// It may have stripped symbols (-s), but types are then lost for functions that objects from other
+// compilers define.
+#pragma once
+
+#include <string>
+
+namespace bastion {
+
+// Analyses the executable or shared object at `path`, joins that with the facts that the pass left
+// in it, and replaces the file by one that has the policy and no longer has the facts and marks.
+// Throws Error, and the file is then unchanged.
+void EmbedPolicy(const std::string& path);
+
+}  // namespace bastion

@@ -1,0 +1,60 @@
+// Descriptors and mappings that own themselves.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace bastion {
+
+class UniqueFd {
+ public:
+  UniqueFd() = default;
+  explicit UniqueFd(int fd) : fd_(fd) {}
+  UniqueFd(UniqueFd&& other) noexcept : fd_(other.Release()) {}
+  UniqueFd& operator=(UniqueFd&& other) noexcept {
+    Reset(other.Release());
+    return *this;
+  }
+  ~UniqueFd() { Reset(); }
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+  int Release() { return std::exchange(fd_, -1); }
+  void Reset(int fd = -1);
+
+ private:
+  int fd_ = -1;
+};
+
+// Close-on-exec, and without waiting for the writer of a FIFO. Throws Error.
+UniqueFd OpenForReading(const std::string& path);
+
+// Throws Error.
+void WriteAll(int fd, std::span<const uint8_t> bytes);
+
+// Read-only bytes at a page-aligned address that stays the same when the object moves.
+class Mapping {
+ public:
+  static Mapping OfFile(int fd);  // The whole of a regular file. Throws Error.
+  static Mapping CopyOf(std::span<const uint8_t> bytes);
+
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  Mapping& operator=(Mapping&& other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Mapping();
+
+  std::span<const uint8_t> bytes() const { return bytes_; }
+
+ private:
+  explicit Mapping(std::span<const uint8_t> bytes) : bytes_(bytes) {}
+
+  std::span<const uint8_t> bytes_;
+};
+
+}  // namespace bastion

@@ -1,0 +1,71 @@
+// An ELF file together with all that is known about its code. Load addresses are no part of it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "metadata/code_map.h"
+#include "metadata/doors.h"
+#include "metadata/elf_image.h"
+#include "metadata/policy.h"
+
+namespace bastion {
+
+enum class ModuleKind : uint8_t { kOrdinary, kCLibrary, kLoader, kVdso };
+
+enum class MapSource : uint8_t {
+  kOwnPolicy,
+  kProgramPolicy,  // The program carried a map of this very library.
+  kAnalysis,       // Its machine code was analysed just now.
+};
+
+class Module;
+using ModulePtr = std::shared_ptr<const Module>;
+
+class Module {
+ public:
+  // Throws Error, of kind kNoPolicy if the file was not built with bastion-cc.
+  static ModulePtr LoadProtected(ElfImage image);
+  // Takes the map from the image's own policy, else from the program's, else from analysis.
+  // `program` may be null. Throws Error.
+  static ModulePtr Load(ElfImage image, const Module* program);
+
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+
+  const ElfImage& image() const { return image_; }
+  const std::string& name() const { return image_.name(); }
+  ModuleKind kind() const { return kind_; }
+  MapSource map_source() const { return map_source_; }
+  const CodeMap& code() const { return code_; }
+  const Policy* policy() const { return policy_ ? &*policy_ : nullptr; }
+  const facts::SourceFacts* facts() const { return policy_ ? policy_->facts() : nullptr; }
+
+  // The source-level site of the call that ends at an address; null if it has none.
+  const facts::Site* SiteAt(LinkAddress end) const;
+  const facts::Function* FactsOf(FunctionIndex function) const;
+
+  // The door that this module exports a function as; null if none. A library that interposes on
+  // the C library has doors too.
+  const Door* DoorAt(FunctionIndex function) const;
+
+  // Demangled; empty if the file does not say. Not for the hot path.
+  std::string FunctionName(FunctionIndex function) const;
+
+ private:
+  Module(ElfImage image, std::optional<Policy> policy, Mapping map, MapSource source);
+
+  ElfImage image_;
+  std::optional<Policy> policy_;
+  Mapping map_;  // Holds `code_` unless the policy does.
+  CodeMap code_;
+  MapSource map_source_;
+  ModuleKind kind_;
+  std::map<FunctionIndex, const Door*> doors_;
+};
+
+}  // namespace bastion

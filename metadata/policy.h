@@ -1,0 +1,68 @@
+// The policy that bastion-cc embeds in what it links.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "generated/policy_generated.h"
+#include "generated/source_facts_generated.h"
+#include "metadata/byte_reader.h"
+#include "metadata/code_map.h"
+#include "metadata/elf_image.h"
+
+namespace bastion {
+
+inline constexpr std::array<char, 8> kPolicyMagic{'B', 'A', 'S', 'T', 'I', 'O', 'N', '\x1a'};
+// Covers policy.fbs, code_map.fbs and source_facts.fbs, and what the analysis means by them.
+inline constexpr uint32_t kPolicyVersion = 1;
+inline constexpr uint64_t kMaxPolicySize = uint64_t{1} << 30;
+
+// A format::Policy buffer follows it.
+struct PolicyHeader {
+  std::array<char, 8> magic;
+  uint32_t version;
+  uint32_t reserved;  // 0
+  uint64_t size;      // Of the buffer.
+  uint64_t checksum;  // XXH3-64 of the buffer.
+};
+static_assert(sizeof(PolicyHeader) == 32);
+
+// A checked, zero-copy view: every index that it hands out is in range, those in the facts too.
+class Policy {
+ public:
+  // The bytes must be 8-byte aligned and outlive the view. Throws Error.
+  explicit Policy(Bytes bytes);
+
+  // Nothing if the image has no policy. Throws Error if it has one that is truncated, damaged, of
+  // another version, or made for other code.
+  static std::optional<Policy> EmbeddedIn(const ElfImage& image);
+
+  uint64_t size() const { return size_; }
+  const format::Policy& tables() const { return *tables_; }
+  const CodeMap& code() const { return code_; }
+  const facts::SourceFacts* facts() const { return facts_; }  // Null if the link had no bitcode.
+
+  // The source-level sites of the call or jump that ends at an address. There is more than one
+  // only where the code generator merged calls.
+  std::span<const format::Placement> PlacementsAt(LinkAddress end) const;
+  const facts::Site& SiteOf(const format::Placement& placement) const;
+  // Null for a function that bastion-cc did not compile.
+  const facts::Function* FactsOf(FunctionIndex function) const;
+
+  // The map that was made of this very library at link time, if there is one.
+  std::optional<Bytes> FindLibraryMap(const ElfImage& library) const;
+
+ private:
+  uint64_t size_;
+  const format::Policy* tables_;
+  CodeMap code_;
+  const facts::SourceFacts* facts_;
+};
+
+// Puts the header in front of a format::Policy buffer.
+std::vector<uint8_t> SealPolicy(Bytes buffer);
+
+}  // namespace bastion
