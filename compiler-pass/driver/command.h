@@ -1,0 +1,33 @@
+// What both halves of the driver deal in: command lines, and errors meant for the user.
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace bastion::driver {
+
+using Arguments = std::vector<std::string>;
+
+// Its text is printed as a compiler diagnostic.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+inline void Append(Arguments& to, const Arguments& more) {
+  to.insert(to.end(), more.begin(), more.end());
+}
+
+inline bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+inline bool StartsWithOneOf(std::string_view word, std::initializer_list<std::string_view> starts) {
+  return std::ranges::any_of(starts, [&](auto start) { return word.starts_with(start); });
+}
+
+}  // namespace bastion::driver

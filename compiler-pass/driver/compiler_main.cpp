@@ -1,0 +1,63 @@
+// bastion-cc and bastion-c++: the same program, built once for each of clang's two drivers.
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "compiler-pass/driver/bitcode_object.h"
+#include "compiler-pass/driver/compile_plan.h"
+#include "compiler-pass/driver/files.h"
+#include "compiler-pass/driver/process.h"
+#include "compiler-pass/driver/response_file.h"
+
+namespace bastion::driver {
+namespace {
+
+std::string LibraryFolder() {
+  const std::string programs = OwnFolder();
+  std::string folder = programs.substr(0, programs.rfind('/')) + "/lib/bastion";
+  if (access((folder + "/ld.lld").c_str(), X_OK) != 0) {
+    throw Error("its linker and plugins are missing from " + folder +
+                "; move bin/ and lib/ together, or use a symbolic link");
+  }
+  return folder;
+}
+
+void WrapIfBitcode(const std::string& object, bool full_cet) {
+  if (!IsRegularFile(object)) return;
+  const std::string bytes = ReadFile(object);
+  if (!IsBareBitcode(bytes)) return;
+  const PendingOutput output(object);
+  WriteFile(output.path(), WrapBitcode(bytes, full_cet));
+  output.Publish();
+}
+
+int Compile(const Arguments& arguments) {
+  const CompilePlan plan = PlanCompile(ExpandResponseFiles(arguments), LibraryFolder());
+  // Through the environment, since clang takes any linker option as a reason to link.
+  if (plan.track_files) {
+    setenv("BASTION_TRACK_FILES", "1", 1);
+  } else {
+    unsetenv("BASTION_TRACK_FILES");
+  }
+
+  if (!plan.save_temps.empty()) {
+    if (const int status = RunTool(BASTION_COMPILER, plan.save_temps)) return status;
+  }
+  if (const int status = RunTool(BASTION_COMPILER, plan.clang)) return status;
+  for (const std::string& object : plan.objects) WrapIfBitcode(object, plan.full_cet);
+  // Last, because build systems recognise a compiler by its first line.
+  if (plan.prints_version) std::puts(BASTION_PROGRAM " " BASTION_VERSION);
+  return 0;
+}
+
+}  // namespace
+}  // namespace bastion::driver
+
+int main(int argc, char** argv) {
+  using bastion::driver::Compile;
+  return bastion::driver::RunMain(BASTION_PROGRAM,
+                                  [&] { return Compile({argv + 1, argv + argc}); });
+}

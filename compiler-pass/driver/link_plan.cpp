@@ -1,0 +1,92 @@
+#include "compiler-pass/driver/link_plan.h"
+
+#include <string_view>
+
+namespace bastion::driver {
+namespace {
+
+// Linkers take a long option with one dash or two.
+std::string_view WithOneDash(std::string_view word) {
+  return word.starts_with("--") ? word.substr(1) : word;
+}
+
+// The word after one of these is its value, even if it looks like an option or an input.
+bool TakesValue(std::string_view option) {
+  return IsOneOf(option, {"-o", "-output", "-m", "-dynamic-linker", "-dependency-file", "-Map",
+                          "-soname", "-h", "-rpath", "-R", "-L", "-T", "-script", "-z", "-e", "-u",
+                          "-version-script", "-mllvm", "-plugin-opt"});
+}
+
+class Planner {
+ public:
+  LinkPlan Plan(const Arguments& arguments) {
+    // lld is stricter than GNU ld about version scripts that name absent symbols, and collects
+    // sections that only __start_NAME refers to. Our objects are its "fat" ones without the fat.
+    plan_.linker = {"--undefined-version", "-z", "nostart-stop-gc", "--fat-lto-objects"};
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const std::string& word = arguments[i];
+      const std::string_view option = WithOneDash(word);
+      const size_t equals = word.find('=');
+      if (TakesValue(option) && i + 1 < arguments.size()) {
+        const std::string& value = arguments[++i];
+        if (ReadValue(option, value)) Append(plan_.linker, {word, value});
+      } else if (word.starts_with('-') && equals != std::string::npos) {
+        const std::string name = word.substr(0, equals);
+        if (ReadValue(WithOneDash(name), word.substr(equals + 1))) plan_.linker.push_back(word);
+      } else if (ReadWord(option)) {
+        plan_.linker.push_back(word);
+      }
+    }
+    if (!plan_.only_prints) RefuseUnprotectable();
+    // Folded functions would share one address, and so their callers and types.
+    plan_.linker.emplace_back("--icf=none");
+    return plan_;
+  }
+
+ private:
+  // Both return whether lld is to get the option too.
+  bool ReadValue(std::string_view option, const std::string& value) {
+    if (IsOneOf(option, {"-o", "-output"})) {
+      plan_.output = value;
+      return false;
+    }
+    if (option == "-m") emulation_ = value;
+    if (option == "-dynamic-linker") has_interpreter_ = true;
+    if (option == "-dependency-file") plan_.dependency_file = value;
+    return true;
+  }
+
+  bool ReadWord(std::string_view word) {
+    if (IsOneOf(word, {"-s", "-strip-all"})) {
+      plan_.strip = true;
+      return false;
+    }
+    if (IsOneOf(word, {"-shared", "-Bshareable"})) plan_.kind = OutputKind::kShared;
+    if (IsOneOf(word, {"-r", "-i", "-relocatable"})) plan_.kind = OutputKind::kRelocatable;
+    if (IsOneOf(word, {"-version", "-help"})) plan_.only_prints = true;
+    if (word == "-no-dynamic-linker") has_interpreter_ = false;
+    if (!word.starts_with('-') || word.starts_with("-l")) plan_.inputs.emplace_back(word);
+    return true;
+  }
+
+  void RefuseUnprotectable() const {
+    if (emulation_ != "elf_x86_64") {
+      throw Error("cannot link for " + emulation_ + ": only x86-64 programs can be protected");
+    }
+    if (plan_.kind == OutputKind::kExecutable && !has_interpreter_) {
+      throw Error(
+          "a statically linked program cannot be protected; link without -static or -static-pie "
+          "(-Wl,-Bstatic -lNAME -Wl,-Bdynamic still links one library statically)");
+    }
+  }
+
+  LinkPlan plan_;
+  std::string emulation_ = "elf_x86_64";
+  bool has_interpreter_ = false;
+};
+
+}  // namespace
+
+LinkPlan PlanLink(const Arguments& arguments) { return Planner().Plan(arguments); }
+
+}  // namespace bastion::driver

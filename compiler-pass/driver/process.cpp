@@ -1,0 +1,92 @@
+#include "compiler-pass/driver/process.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <exception>
+#include <vector>
+
+#include "compiler-pass/driver/files.h"
+#include "compiler-pass/driver/response_file.h"
+
+namespace bastion::driver {
+namespace {
+
+// Well below the least that the kernel allows for arguments and environment together.
+constexpr size_t kLongestCommandLine = 64 << 10;
+
+volatile std::sig_atomic_t running_child = 0;
+volatile std::sig_atomic_t received_signal = 0;
+
+class Interrupted : public std::exception {};
+
+void PassOn(int signal) {
+  received_signal = signal;
+  if (running_child != 0) kill(running_child, signal);
+}
+
+void CatchFatalSignals() {
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+    if (std::signal(signal, PassOn) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+  // If it was inherited as ignored, there would be no exit status to wait for.
+  std::signal(SIGCHLD, SIG_DFL);
+}
+
+int Spawn(std::string tool, Arguments arguments) {
+  std::vector<char*> argv = {tool.data()};
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+
+  pid_t child = 0;
+  if (const int error = posix_spawn(&child, tool.c_str(), nullptr, nullptr, argv.data(), environ)) {
+    throw Error("cannot run '" + tool + "': " + std::strerror(error));
+  }
+  running_child = child;
+  if (received_signal != 0) kill(child, received_signal);
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) throw Error("lost track of '" + tool + "': " + std::strerror(errno));
+  }
+  running_child = 0;
+
+  StopIfInterrupted();
+  if (WIFSIGNALED(status)) {
+    throw Error("'" + tool + "' was ended by a signal: " + strsignal(WTERMSIG(status)));
+  }
+  return WEXITSTATUS(status);
+}
+
+}  // namespace
+
+int RunTool(const std::string& tool, const Arguments& arguments) {
+  const std::string joined = JoinWords(arguments);
+  if (joined.size() <= kLongestCommandLine) return Spawn(tool, arguments);
+  const ScratchFile response_file;
+  WriteFile(response_file.path(), joined);
+  return Spawn(tool, {"@" + response_file.path()});
+}
+
+void StopIfInterrupted() {
+  if (received_signal != 0) throw Interrupted();
+}
+
+int RunMain(const char* name, const std::function<int()>& body) {
+  CatchFatalSignals();
+  try {
+    return body();
+  } catch (const Interrupted&) {
+    std::signal(received_signal, SIG_DFL);
+    std::raise(received_signal);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s: error: %s\n", name, error.what());
+  }
+  return 1;
+}
+
+}  // namespace bastion::driver

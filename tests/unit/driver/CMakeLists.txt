@@ -1,0 +1,1 @@
+bastion_unit_tests(driver bastion_driver)
