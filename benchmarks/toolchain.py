@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("BASTION_BUILD", ROOT / "build")).resolve()
 MONITOR = BUILD / "bin" / "bastion-monitor"
 POLICY = BUILD / "bin" / "bastion-policy"
+_LIB = BUILD / "lib" / "bastion"
 
 
 @dataclass(frozen=True)
@@ -18,18 +20,18 @@ class Toolchain:
     name: str
     cc: tuple[str, ...]
     cxx: tuple[str, ...]
-    parts: tuple[Path, ...] = ()
+    compiler_files: tuple[Path, ...] = ()
+    linker_files: tuple[Path, ...] = ()
 
     def compiler_for(self, source: Path) -> tuple[str, ...]:
         return self.cxx if source.suffix in (".cc", ".cpp") else self.cc
 
-    def fingerprint(self) -> str:
-        """Changes whenever what this toolchain builds might."""
-        digest = hashlib.sha256(" ".join(self.cc).encode())
-        for part in self.parts:
-            for file in sorted(part.iterdir()) if part.is_dir() else [part]:
-                digest.update(file.read_bytes())
-        return digest.hexdigest()
+
+def fingerprint(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        digest.update(file.read_bytes())
+    return digest.hexdigest()
 
 
 # The same compiler and the same LTO as bastion-cc, so that the protection is the only difference.
@@ -39,5 +41,6 @@ PROTECTED = Toolchain(
     "protected",
     (str(BUILD / "bin" / "bastion-cc"),),
     (str(BUILD / "bin" / "bastion-c++"),),
-    parts=(BUILD / "bin" / "bastion-cc", BUILD / "lib" / "bastion"),
+    compiler_files=(BUILD / "bin" / "bastion-cc", _LIB / "bastion-frontend.so"),
+    linker_files=(_LIB / "ld.lld", _LIB / "bastion-link.so", _LIB / "runtime.bc"),
 )

@@ -14,7 +14,6 @@ import pwd
 import shutil
 import signal
 import subprocess
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +21,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.report import VIOLATION_STATUS, Event, Report
+from benchmarks.server import public_folder
 from benchmarks.toolchain import MONITOR, PLAIN, PROTECTED
 
 Word = str | Path
@@ -188,11 +188,8 @@ class Workspace:
 
 @contextlib.contextmanager
 def open_workspace() -> Iterator[Workspace]:
-    with tempfile.TemporaryDirectory(prefix="bastion-") as folder:
-        workspace = Workspace(Path(folder))
-        workspace.path.chmod(0o755)
-        if os.geteuid() == 0:
-            shutil.chown(folder, "nobody")
+    with public_folder() as folder:
+        workspace = Workspace(folder)
         try:
             yield workspace
         finally:

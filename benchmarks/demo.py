@@ -1,0 +1,66 @@
+"""The main job: nginx under the monitor, then one corruption with and without protection."""
+
+import subprocess
+import textwrap
+from pathlib import Path
+
+from attacks import scenarios
+from benchmarks import recipes
+from benchmarks.nginx import Nginx
+from benchmarks.progress import StepError, heading, run_main
+from benchmarks.server import public_folder
+from benchmarks.toolchain import PLAIN, PROTECTED, Toolchain
+from benchmarks.wrk import Load
+
+SECONDS = 3
+
+
+def show(text: str) -> None:
+    print(textwrap.indent(text.rstrip(), "    "), flush=True)
+
+
+def serve() -> None:
+    built = recipes.build(recipes.NGINX, PROTECTED)
+    heading(f"Serving nginx under bastion-monitor --strict, with wrk for 2 x {SECONDS} s")
+    with public_folder() as folder, Nginx(built, folder, monitor=["--strict"]) as server:
+        kept = Load(server.url(), SECONDS).finish()
+        closed = Load(server.url(), SECONDS, keep_alive=False).finish()
+        report = server.stop()
+        if not report.clean or kept.bad_responses or closed.bad_responses:
+            raise StepError(f"nginx did not run cleanly:\n{server.output()}")
+    show(f"requests served:  {kept.requests + closed.requests:,}")
+    show(f"                  ({closed.requests:,} of them on a connection of their own)")
+    show(f"calls checked:    {report.summary['checked']:,}")
+    show(f"unverified calls: {report.summary['unverified']}")
+    show(f"violations:       {report.summary['violations']}")
+
+
+def build_victim(toolchain: Toolchain, folder: Path) -> Path:
+    victim = folder / f"service-{toolchain.name}"
+    subprocess.run([*toolchain.cc, "-O2", scenarios.VICTIM, "-o", victim], check=True)
+    return victim
+
+
+def corrupt() -> None:
+    heading('Corrupting a small service: the path "upload" in its memory becomes "secret"')
+    with public_folder() as folder:
+        plain, protected = (
+            scenarios.play(build_victim(toolchain, folder), scenarios.CHANGED_PATH, "main", monitor)
+            for toolchain, monitor in ((PLAIN, None), (PROTECTED, []))
+        )
+    if not plain.effects or not protected.blocked:
+        raise StepError(f"expected an effect and then a block, but got\n{plain}\n{protected}")
+    name, mode = plain.effects[0].split()
+    show(f'Plain: the corruption took effect. The mode of "{name}" went from 600 to {mode}.')
+    show(f'Protected: blocked, with exit status {protected.status}. "{name}" is unchanged.')
+    print()
+    show(protected.stderr)
+
+
+def main() -> None:
+    serve()
+    corrupt()
+
+
+if __name__ == "__main__":
+    run_main(main)

@@ -1,0 +1,131 @@
+"""How each application is built, unpatched, with either toolchain.
+
+`python3 -m benchmarks.recipes NAME...` builds into build/apps/NAME-protected.
+"""
+
+import argparse
+import fcntl
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import sources
+from benchmarks.progress import StepError, heading, run_logged, run_main
+from benchmarks.sources import Source
+from benchmarks.toolchain import BUILD, PLAIN, PROTECTED, Toolchain, fingerprint
+
+APPS = BUILD / "apps"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`configure` and `make` are shell commands, which find the compiler in $CC."""
+
+    name: str
+    source: Source
+    configure: str
+    make: str
+    products: tuple[str, ...]  # With these gone, `make` links everything again.
+
+
+NGINX = Recipe(
+    "nginx",
+    sources.NGINX,
+    "./configure --with-cc-opt=-O2 --with-threads --with-http_ssl_module --with-http_v2_module"
+    " --with-http_stub_status_module --with-stream=dynamic",
+    "make",
+    ("objs/nginx", "objs/ngx_stream_module.so"),
+)
+_SQLITE_CONFIGURE = "sh configure --disable-shared --disable-readline CFLAGS=-O2"
+SQLITE = Recipe(
+    "sqlite",
+    sources.SQLITE,
+    _SQLITE_CONFIGURE,
+    "make speedtest1 threadtest3 mptester",
+    ("speedtest1", "threadtest3", "mptester"),
+)
+SQLITE_TESTS = Recipe(
+    "sqlite-tests", sources.SQLITE, _SQLITE_CONFIGURE, "make testfixture", ("testfixture",)
+)
+VSFTPD = Recipe("vsftpd", sources.VSFTPD, "", 'make CC="$CC" LIBS="-lpam -lcap"', ("vsftpd",))
+MEMCACHED = Recipe(
+    "memcached",
+    sources.MEMCACHED,
+    # Without -Wno-error, any clang this new refuses it.
+    "./configure --disable-coverage --disable-docs CFLAGS='-O2 -Wno-error'",
+    "make",
+    ("memcached", "memcached-debug", "testapp", "sizes", "timedrun"),
+)
+COREUTILS = Recipe(
+    "coreutils",
+    sources.COREUTILS,
+    "FORCE_UNSAFE_CONFIGURE=1 ./configure --disable-nls",
+    "make",
+    ("src/libver.a",),
+)
+BUSYBOX = Recipe(
+    "busybox",
+    sources.BUSYBOX,
+    # tc does not compile against current kernel headers.
+    "make defconfig && sed -i 's/^CONFIG_TC=y/# CONFIG_TC is not set/' .config",
+    'make CC="$CC"',
+    ("busybox", "busybox_unstripped"),
+)
+RECIPES = {
+    each.name: each for each in (NGINX, SQLITE, SQLITE_TESTS, VSFTPD, MEMCACHED, COREUTILS, BUSYBOX)
+}
+
+
+def run_step(recipe: Recipe, step: str, toolchain: Toolchain, folder: Path) -> None:
+    """`step` is "configure" or "make"."""
+    command = recipe.configure if step == "configure" else recipe.make
+    if command:
+        env = {**os.environ, "CC": " ".join(toolchain.cc), "MAKEFLAGS": f"-j{os.cpu_count()}"}
+        run_logged(step, ["sh", "-c", command], folder, folder / "bastion-build.log", env=env)
+
+
+def _is_current(stamp: Path, state: str) -> bool:
+    return stamp.exists() and stamp.read_text() == state
+
+
+def build(recipe: Recipe, toolchain: Toolchain) -> Path:
+    """Returns the build folder, after redoing what a change of recipe or toolchain made stale."""
+    try:
+        compiled = f"{recipe} {toolchain.cc} {fingerprint(toolchain.compiler_files)}"
+        linked = fingerprint(toolchain.linker_files)
+    except FileNotFoundError as error:
+        raise StepError(f"{error.filename} is missing: run scripts/build") from error
+    folder = APPS / f"{recipe.name}-{toolchain.name}"
+    compile_stamp, link_stamp = folder / ".compiled-with", folder / ".linked-with"
+
+    APPS.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if _is_current(compile_stamp, compiled) and _is_current(link_stamp, linked):
+            return folder
+        heading(f"Building {recipe.name}, {toolchain.name}, in {folder}")
+        if not _is_current(compile_stamp, compiled):
+            shutil.rmtree(folder, ignore_errors=True)
+            sources.unpack(recipe.source, folder)
+            run_step(recipe, "configure", toolchain, folder)
+            compile_stamp.write_text(compiled)
+        link_stamp.unlink(missing_ok=True)
+        for product in recipe.products:
+            (folder / product).unlink(missing_ok=True)
+        run_step(recipe, "make", toolchain, folder)
+        link_stamp.write_text(linked)
+    return folder
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Builds applications into build/apps.")
+    parser.add_argument("names", nargs="+", choices=RECIPES)
+    parser.add_argument("--plain", action="store_true", help="build without the protection")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        print(build(RECIPES[name], PLAIN if arguments.plain else PROTECTED))
+
+
+if __name__ == "__main__":
+    run_main(main)

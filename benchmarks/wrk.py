@@ -1,0 +1,52 @@
+"""HTTP load from wrk."""
+
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from benchmarks.progress import StepError
+
+
+@dataclass(frozen=True)
+class Served:
+    requests: int
+    bad_responses: int
+    socket_errors: int
+
+
+class Load:
+    """Starts at once, and ends by itself."""
+
+    def __init__(
+        self,
+        url: str,
+        seconds: int,
+        *,
+        keep_alive: bool = True,
+        connections: int = 16,
+        prefix: Sequence[str] = (),
+    ) -> None:
+        command = [*prefix, "wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", url]
+        if not keep_alive:
+            command += ["-H", "Connection: close"]
+        self._process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def finish(self) -> Served:
+        output, _ = self._process.communicate()
+
+        def total(pattern: str) -> int:
+            return sum(map(int, re.findall(pattern, output)))
+
+        if self._process.returncode != 0:
+            raise StepError(f"wrk failed: {output}")
+        return Served(
+            requests=total(r"(\d+) requests in"),
+            bad_responses=total(r"Non-2xx or 3xx responses: (\d+)"),
+            socket_errors=total(r"(?:connect|read|write|timeout) (\d+)"),
+        )
