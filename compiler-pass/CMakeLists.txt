@@ -1,2 +1,23 @@
+find_program(BASTION_LLVM_CONFIG llvm-config-19 REQUIRED)
+execute_process(COMMAND ${BASTION_LLVM_CONFIG} --includedir OUTPUT_VARIABLE llvm_include
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+
+# A plugin takes LLVM's and clang's symbols from the program that loads it.
+function(bastion_plugin name)
+  add_library(${name} MODULE ${ARGN})
+  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${BASTION_LIB_DIR}
+                                           VISIBILITY_INLINES_HIDDEN ON)
+  target_include_directories(${name} SYSTEM PRIVATE ${llvm_include})
+  target_compile_options(${name} PRIVATE -fno-exceptions)
+  target_compile_definitions(${name} PRIVATE NDEBUG)
+endfunction()
+
+bastion_plugin(bastion-frontend
+  frontend/annotate.cpp frontend/plugin.cpp frontend/source_reader.cpp)
+
+file(GLOB link_sources CONFIGURE_DEPENDS link/*.cpp arguments/*.cpp)
+bastion_plugin(bastion-link ${link_sources})
+target_link_libraries(bastion-link PRIVATE bastion_tables)
+
 
 add_subdirectory(driver)

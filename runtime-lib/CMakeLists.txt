@@ -1,1 +1,19 @@
+set(sources libc_effects.c ranges.c table.c values.c)
+# No builtins: the loops over the table must not become calls to libc.
+set(flags -O2 -fno-builtin -fno-stack-protector -fcf-protection=full -fvisibility=hidden)
 
+# Programs get the runtime as bitcode, which the pass links in and inlines.
+add_library(bastion_runtime_bitcode OBJECT ${sources})
+target_compile_options(bastion_runtime_bitcode PRIVATE ${flags} -emit-llvm -g0)
+find_program(BASTION_LLVM_LINK llvm-link-19 REQUIRED)
+add_custom_command(
+  OUTPUT ${BASTION_LIB_DIR}/runtime.bc
+  COMMAND ${BASTION_LLVM_LINK} $<TARGET_OBJECTS:bastion_runtime_bitcode>
+          -o ${BASTION_LIB_DIR}/runtime.bc
+  DEPENDS bastion_runtime_bitcode $<TARGET_OBJECTS:bastion_runtime_bitcode>
+  COMMAND_EXPAND_LISTS)
+add_custom_target(bastion-runtime ALL DEPENDS ${BASTION_LIB_DIR}/runtime.bc)
+
+# The unit tests get it as machine code.
+add_library(bastion_runtime_native STATIC EXCLUDE_FROM_ALL ${sources})
+target_compile_options(bastion_runtime_native PRIVATE ${flags})

@@ -1,0 +1,42 @@
+// What the front-end plugin writes into a unit's bitcode for the link-time pass to read.
+#pragma once
+
+#include <llvm/ADT/StringRef.h>
+
+#include <cstdint>
+
+namespace bastion::annotation {
+
+// Named metadata, a list of {from, to} type ids: a pointer of one function type becomes another.
+inline constexpr llvm::StringLiteral kTypeCasts = "bastion.type_casts";
+// Named metadata, a list of {function, type id}: its address is taken as that type.
+inline constexpr llvm::StringLiteral kFunctionTypes = "bastion.function_types";
+// The type id of void * and of integers, through which any function pointer may travel.
+inline constexpr uint32_t kGenericType = 1;
+
+// Named metadata whose operands each hold poison values of struct types. The linker merges structs
+// of the same layout and drops names, but keeps these up to date.
+inline constexpr llvm::StringLiteral kUnions = "bastion.unions";
+inline constexpr llvm::StringLiteral kSystemStructs = "bastion.system_structs";
+// Pairs of structs between whose pointers the source casts.
+inline constexpr llvm::StringLiteral kStructCasts = "bastion.struct_casts";
+
+// Named metadata: the compile units whose line tables were made for us alone.
+inline constexpr llvm::StringLiteral kUnwantedDebugInfo = "bastion.unwanted_debug_info";
+
+// Function attribute: one ParameterKind for the result, then one for each source parameter.
+inline constexpr llvm::StringLiteral kPrototype = "bastion-prototype";
+enum ParameterKind : char {
+  kScalar = 'i',
+  kReadOnlyText = 's',     // const char *
+  kReadOnlyPointer = 'c',  // Any other pointer to const.
+  kText = 't',             // char *
+  kVoidPointer = 'v',
+  kPointer = 'p',    // Any other pointer or reference, and a struct by value.
+  kCallback = 'f',   // A function pointer.
+  kFormatted = '%',  // Last, for the variable arguments of a function like printf.
+};
+// Function attribute: it is declared in a system header, so it cannot know the program's types.
+inline constexpr llvm::StringLiteral kSystemFunction = "bastion-system";
+
+}  // namespace bastion::annotation

@@ -1,0 +1,90 @@
+#include "compiler-pass/link/call_types.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/Constants.h>
+#include <llvm/Support/xxhash.h>
+
+#include <vector>
+
+#include "compiler-pass/annotations.h"
+
+namespace bastion {
+namespace {
+
+using namespace llvm;
+
+TypeId IdAt(const MDNode& node, unsigned operand) {
+  return mdconst::extract<ConstantInt>(node.getOperand(operand))->getZExtValue();
+}
+
+// Struct names differ between modules and say nothing about the registers used, so they are left
+// out.
+TypeId SignatureId(const FunctionType& type) {
+  std::string text = type.isVarArg() ? "..." : "";
+  for (const Type* part : type.subtypes()) {
+    text += part->isIntegerTy() ? "i" + utostr(part->getIntegerBitWidth())
+                                : "t" + utostr(part->getTypeID());
+  }
+  return static_cast<TypeId>(xxHash64(text)) | 2U;
+}
+
+}  // namespace
+
+Function* DirectCallee(const CallBase& call) {
+  return dyn_cast<Function>(call.getCalledOperand()->stripPointerCastsAndAliases());
+}
+
+CallTypes::CallTypes(const Module& module) {
+  if (const NamedMDNode* casts = module.getNamedMetadata(annotation::kTypeCasts)) {
+    for (const MDNode* pair : casts->operands()) casts_[IdAt(*pair, 0)].insert(IdAt(*pair, 1));
+  }
+  if (const NamedMDNode* types = module.getNamedMetadata(annotation::kFunctionTypes)) {
+    for (const MDNode* pair : types->operands()) {
+      const auto* named = mdconst::dyn_extract_or_null<Constant>(pair->getOperand(0));
+      if (named == nullptr) continue;
+      if (const auto* function = dyn_cast<Function>(named->stripPointerCastsAndAliases())) {
+        taken_as_[function].insert(IdAt(*pair, 1));
+      }
+    }
+  }
+}
+
+TypeId CallTypes::OfSite(const CallBase& call) {
+  if (const auto bundle = call.getOperandBundle(LLVMContext::OB_kcfi)) {
+    return cast<ConstantInt>(bundle->Inputs[0])->getZExtValue();
+  }
+  // In C every indirect call has a source type, unless the unit was built without our front end.
+  const bool is_cxx = call.getFunction()->getName().starts_with("_Z") ||
+                      call.getFunction()->hasFnAttribute(annotation::kPrototype);
+  return is_cxx && call.arg_size() != 0 ? SignatureId(*call.getFunctionType()) : 0;
+}
+
+std::set<TypeId> CallTypes::OfFunction(const Function& function) const {
+  const MDNode* own = function.getMetadata(LLVMContext::MD_kcfi_type);
+  const bool is_method =
+      function.getName().starts_with("_Z") && !function.hasFnAttribute(annotation::kPrototype);
+  if (own == nullptr && !is_method) return {};
+
+  std::set<TypeId> types = taken_as_.lookup(&function);
+  if (own != nullptr) types.insert(IdAt(*own, 0));
+  std::vector<TypeId> pending(types.begin(), types.end());
+  while (!pending.empty()) {
+    const auto found = casts_.find(pending.back());
+    pending.pop_back();
+    if (found == casts_.end()) continue;
+    for (const TypeId next : found->second) {
+      if (types.insert(next).second) pending.push_back(next);
+    }
+  }
+  if (is_method) types.insert(SignatureId(*function.getFunctionType()));
+  return types;
+}
+
+bool CallTypes::MayCall(const CallBase& call, const Function& function) const {
+  const auto [entry, added] = cache_.try_emplace(&function);
+  if (added) entry->second = OfFunction(function);
+  const TypeId type = OfSite(call);
+  return type == 0 || entry->second.empty() || entry->second.contains(type);
+}
+
+}  // namespace bastion

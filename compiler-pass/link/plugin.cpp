@@ -1,0 +1,96 @@
+// The link-time plugin. It sees the whole module twice: before optimisation, to analyse and
+// instrument it, and after, to describe what became of it.
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Passes/PassPlugin.h>
+#include <llvm/Support/Process.h>
+#include <llvm/Transforms/IPO/AlwaysInliner.h>
+#include <llvm/Transforms/IPO/GlobalDCE.h>
+#include <llvm/Transforms/Utils/Mem2Reg.h>
+
+#include <functional>
+#include <memory>
+
+#include "compiler-pass/arguments/protect.h"
+#include "compiler-pass/link/sites.h"
+
+namespace bastion {
+namespace {
+
+using namespace llvm;
+
+class Step : public PassInfoMixin<Step> {
+ public:
+  explicit Step(std::function<void(Module&)> action) : action_(std::move(action)) {}
+
+  // NOLINTBEGIN(readability-identifier-naming): LLVM's names.
+  PreservedAnalyses run(Module& module, ModuleAnalysisManager& /*unused*/) {
+    action_(module);
+    return PreservedAnalyses::none();
+  }
+  static bool isRequired() { return true; }
+  // NOLINTEND(readability-identifier-naming)
+
+ private:
+  std::function<void(Module&)> action_;
+};
+
+// lld reads its options before it loads a plugin, so the driver passes ours in the environment.
+LinkOptions OptionsFromEnvironment() {
+  return {.shared = sys::Process::GetEnv("BASTION_OUTPUT") == "shared",
+          .track_files = sys::Process::GetEnv("BASTION_TRACK_FILES") == "1",
+          .runtime_path = sys::Process::GetEnv("BASTION_RUNTIME").value_or("")};
+}
+
+// The output of -r is machine code from then on, like an object from another compiler.
+bool IsRelocatable() { return sys::Process::GetEnv("BASTION_OUTPUT") == "relocatable"; }
+
+using Facts = std::shared_ptr<facts::SourceFactsT>;
+
+void AddInstrumentation(ModulePassManager& passes, const Facts& facts) {
+  passes.addPass(AlwaysInlinerPass());
+  passes.addPass(GlobalDCEPass());
+  passes.addPass(createModuleToFunctionPassAdaptor(PromotePass()));
+  passes.addPass(Step([facts](Module& module) {
+    if (!IsRelocatable()) ProtectArguments(module, OptionsFromEnvironment(), *facts);
+    NoteTypes(module, CallTypes(module));
+  }));
+}
+
+void AddDescription(ModulePassManager& passes, const Facts& facts) {
+  passes.addPass(Step([facts](Module& module) {
+    if (!IsRelocatable()) EmitFacts(module, *facts);
+    DropUnwantedDebugInfo(module);
+  }));
+}
+
+void Register(PassBuilder& builder) {
+  const Facts facts = std::make_shared<facts::SourceFactsT>();
+  facts->counts = std::make_unique<facts::CountsT>();
+  builder.registerFullLinkTimeOptimizationEarlyEPCallback(
+      [&builder, facts](ModulePassManager& passes, OptimizationLevel level) {
+        AddInstrumentation(passes, facts);
+        // What each unit would have had at compile time.
+        passes.addPass(level == OptimizationLevel::O0 ? builder.buildO0DefaultPipeline(level)
+                                                      : builder.buildModuleSimplificationPipeline(
+                                                            level, ThinOrFullLTOPhase::None));
+        passes.addPass(GlobalDCEPass());
+      });
+  builder.registerFullLinkTimeOptimizationLastEPCallback(
+      [facts](ModulePassManager& passes, OptimizationLevel /*level*/) {
+        AddDescription(passes, facts);
+      });
+  // The two halves by name, for opt.
+  builder.registerPipelineParsingCallback(
+      [facts](StringRef name, ModulePassManager& passes, ArrayRef<PassBuilder::PipelineElement>) {
+        if (name == "bastion-instrument") AddInstrumentation(passes, facts);
+        if (name == "bastion-describe") AddDescription(passes, facts);
+        return name == "bastion-instrument" || name == "bastion-describe";
+      });
+}
+
+}  // namespace
+}  // namespace bastion
+
+extern "C" llvm::PassPluginLibraryInfo llvmGetPassPluginInfo() {
+  return {LLVM_PLUGIN_API_VERSION, "bastion-link", BASTION_VERSION, bastion::Register};
+}

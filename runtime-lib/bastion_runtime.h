@@ -1,0 +1,71 @@
+// The runtime's entry points. The link-time pass inserts every call to them, and links this library
+// into the module as bitcode with internal linkage.
+//
+// A "twin" is what a value should be: the same computation, done on shadow copies. Sizes of single
+// values are 1 to 8 bytes, and narrow values are zero-extended.
+#pragma once
+
+#include <stddef.h>  // NOLINT(modernize-deprecated-headers): this header is C too
+#include <stdint.h>  // NOLINT(modernize-deprecated-headers)
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+
+// Maps the table and points gs at it, once. A library uses its host's table or none.
+void __bastion_start(void);
+
+// Single values.
+void ctx_write_mem(const void* address, uint64_t size, uint64_t twin, uint64_t shadow_class);
+// The twin of `value`, which was loaded from `address`. Each byte whose entry is missing or in
+// another class comes out different from `value`'s.
+uint64_t ctx_read_mem(const void* address, uint64_t size, uint64_t value, uint64_t shadow_class);
+
+// Bindings. `record` is memory of the calling frame, of which only the shadow is used.
+#define BASTION_DECLARE_BINDERS(X)                                          \
+  void ctx_bind_mem_##X(const void* record, uint64_t twin, uint64_t value); \
+  void ctx_bind_const_##X(const void* record, uint64_t value);
+BASTION_DECLARE_BINDERS(1)
+BASTION_DECLARE_BINDERS(2)
+BASTION_DECLARE_BINDERS(3)
+BASTION_DECLARE_BINDERS(4)
+BASTION_DECLARE_BINDERS(5)
+BASTION_DECLARE_BINDERS(6)
+// For any parameter, from 0: execl and syscall take more than six.
+void ctx_bind_mem(const void* record, uint64_t parameter, uint64_t twin, uint64_t value);
+void __bastion_stamp(const void* return_slot, const void* record, uint64_t binding);
+void __bastion_unstamp(const void* return_slot);
+
+// A parameter's or result's twin crosses a call as its difference from the value, in one of the
+// thread's slots. In a healthy program that is zero, so a signal or a library in between does no
+// harm.
+enum { BASTION_RESULT_SLOTS = 2, BASTION_PARAMETER_SLOTS = 62 };
+void __bastion_post(uint64_t slot, uint64_t difference);
+uint64_t __bastion_take(uint64_t slot);
+
+// Ranges. A size with its top bit set, such as a failed read's, counts as 0; so does a null
+// address. Entries for `address` from the bytes at `source`, which is the same unless the range is
+// new.
+void __bastion_record(const void* address, const void* source, uint64_t size,
+                      uint64_t shadow_class);
+void __bastion_fill(const void* address, uint64_t byte, uint64_t size, uint64_t shadow_class);
+// Moves entries as memmove does bytes, the lack of one included. It never makes one.
+void __bastion_copy(const void* address, const void* source, uint64_t size);
+void __bastion_erase(const void* address, uint64_t size);
+// Whether any byte differs from its entry, or lacks one of that class.
+uint64_t __bastion_damaged(const void* address, uint64_t size, uint64_t shadow_class);
+
+// What libc writes. A string's size includes its NUL, and is at most `limit`.
+uint64_t __bastion_string_size(const char* text, uint64_t limit);
+void __bastion_record_strings(char* const* vector, uint64_t shadow_class);
+void __bastion_record_addresses(const void* addrinfo, uint64_t shadow_class);
+void __bastion_release(void* block);  // Before free.
+void* __bastion_realloc(void* block, uint64_t size);
+
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+
+#ifdef __cplusplus
+}
+#endif
