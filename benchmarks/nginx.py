@@ -65,7 +65,7 @@ class Nginx(Server):
         daemon: bool = False,
         workers: int = 1,
     ) -> None:
-        """`built` is a build folder. Without the monitor, nothing waits for a daemon."""
+        """`built` is a folder that the recipe made."""
         super().__init__(folder, monitor, prefix)
         self.tls_port, self.stream_port = free_port(), free_port()
         self.program = Path(shutil.copy(built / "objs" / "nginx", folder))
@@ -79,7 +79,8 @@ class Nginx(Server):
     def _make_certificate(self) -> None:
         command = (
             "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-            f" -subj /CN={HOST} -addext subjectAltName=IP:{HOST} -keyout key.pem -out certificate.pem"
+            f" -subj /CN={HOST} -addext subjectAltName=IP:{HOST}"
+            " -keyout key.pem -out certificate.pem"
         )
         subprocess.run(command.split(), cwd=self.folder, check=True, capture_output=True)
         (self.folder / "key.pem").chmod(0o644)
@@ -106,6 +107,16 @@ class Nginx(Server):
         except OSError:
             return False
         return generation == self._generation and self.master() is not None
+
+    def __exit__(self, *details: object) -> None:
+        # A daemon has left our process group, and without the monitor nothing else would end it.
+        if self._daemon and not self.monitored and (master := self.master()):
+            os.killpg(os.getpgid(master), signal.SIGKILL)
+        super().__exit__(*details)
+
+    def alive(self) -> bool:
+        detached = self._daemon and not self.monitored and self.process.poll() == 0
+        return detached or super().alive()
 
     def ask_to_stop(self) -> None:
         self.signal(signal.SIGQUIT)

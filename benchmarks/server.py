@@ -45,6 +45,7 @@ class Server:
         """`monitor` is its options, or None to run without it. `prefix` is, say, a taskset."""
         self.folder = folder
         self.port = free_port()
+        self.monitored = monitor is not None
         self._launcher = list(prefix)
         self._report = folder / "report.jsonl"
         self._output = folder / "output.log"
@@ -58,6 +59,9 @@ class Server:
 
     def ready(self) -> bool:
         raise NotImplementedError
+
+    def alive(self) -> bool:
+        return self.process.poll() is None
 
     def ask_to_stop(self) -> None:
         self.process.terminate()
@@ -90,7 +94,7 @@ class Server:
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         deadline = time.monotonic() + PATIENCE
         while True:
-            ended = self.process.poll() is not None
+            ended = not self.alive()
             if condition():
                 return
             if ended or time.monotonic() > deadline:

@@ -12,6 +12,14 @@ fail() {
   exit 1
 }
 
+# `check TITLE COMMAND...` goes on after a failure, so that one run shows them all.
+failed_checks=
+check() {
+  step "$1"
+  "${@:2}" || failed_checks+=$'\n'"  $1"
+}
+finish_checks() { [[ -z $failed_checks ]] || fail "these failed:$failed_checks"; }
+
 # Installs the missing Debian packages of the named groups in scripts/packages.txt.
 need_packages() {
   local group package missing=() sudo=()

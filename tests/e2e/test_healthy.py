@@ -1,0 +1,47 @@
+"""Every program in tests/healthy prints ok under --strict, whoever runs it."""
+
+import os
+import re
+
+import pytest
+
+from benchmarks.toolchain import ROOT
+from harness import EVERY_IDENTITY, Identity
+
+FOLDER = ROOT / "tests" / "healthy"
+PROGRAMS = sorted(file for file in FOLDER.iterdir() if file.suffixes in ([".c"], [".cpp"]))
+
+
+def build(workspace, source, level):
+    flags = " ".join(re.findall(r"^// Flags: (.*)", source.read_text(), re.MULTILINE)).split()
+    if (foreign := source.with_suffix(".gcc.c")).exists():
+        workspace.run("gcc", level, "-c", foreign, "-o", "foreign.o").assert_ok()
+        flags.append("foreign.o")
+    return workspace.build(source, level, "-pthread", *flags)
+
+
+def build_library(workspace, source, level, protected):
+    library, name = source.with_suffix(".lib.c"), f"lib{source.stem}.so"
+    workspace.build(library, level, "-shared", "-fPIC", protected=protected, name=name)
+
+
+def assert_healthy(workspace, program):
+    assert workspace.run(program).assert_ok().stdout == "ok\n"
+    for identity in EVERY_IDENTITY if os.geteuid() == 0 else [Identity.USER]:
+        result = workspace.monitor(program, options=["--strict"], identity=identity)
+        assert (result.stdout, result.stderr) == ("ok\n", ""), f"{identity}: {result}"
+        result.assert_clean()
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("source", PROGRAMS, ids=lambda source: source.stem)
+def test_healthy(workspace, source, level):
+    has_library = source.with_suffix(".lib.c").exists()
+    if has_library:
+        build_library(workspace, source, level, protected=False)
+    program = build(workspace, source, level)
+    assert_healthy(workspace, program)
+    if has_library:
+        # The program is not rebuilt, so this is also a library upgraded after the build.
+        build_library(workspace, source, level, protected=True)
+        assert_healthy(workspace, program)
