@@ -1,5 +1,6 @@
 """Progress and errors, as every command here shows them."""
 
+import io
 import subprocess
 import sys
 import time
@@ -10,6 +11,26 @@ from typing import NoReturn
 
 class StepError(Exception):
     """A step failed. The text tells the user why."""
+
+
+def require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise StepError(problem)
+
+
+class Targets:
+    """Figures that have a target. A miss fails the command, but only after all are printed."""
+
+    def __init__(self) -> None:
+        self._missed: list[str] = []
+
+    def expect(self, met: bool, figure: str) -> None:
+        print(f"    {figure}{'' if met else '  MISSED'}", flush=True)
+        if not met:
+            self._missed.append(figure)
+
+    def finish(self) -> None:
+        require(not self._missed, "\n  ".join(["targets were missed:", *self._missed]))
 
 
 def say(text: str) -> None:
@@ -50,6 +71,8 @@ def run_logged(
 
 
 def run_main(main: Callable[[], None]) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # Keeps results in order with progress.
     try:
         main()
     except StepError as error:

@@ -47,6 +47,13 @@ need_packages() {
     apt-get install -y -q --no-install-recommends "${missing[@]}"
 }
 
+# Builds the tools, and then becomes the named Python module, with the remaining arguments.
+build_and_run() {
+  "$root/scripts/build"
+  cd "$root" || exit
+  exec python3 -m "$@"
+}
+
 # Installs the pinned Python tools into build/venv.
 need_python_tools() {
   local wanted=$root/scripts/requirements.txt

@@ -10,7 +10,6 @@ import contextlib
 import enum
 import itertools
 import os
-import pwd
 import shutil
 import signal
 import subprocess
@@ -21,7 +20,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.report import VIOLATION_STATUS, Event, Report
-from benchmarks.server import public_folder
+from benchmarks.server import as_ordinary_user, public_folder
 from benchmarks.toolchain import MONITOR, PLAIN, PROTECTED
 
 Word = str | Path
@@ -45,10 +44,7 @@ class Identity(enum.Enum):
             return []
         if self is Identity.CONFINED_ROOT:
             return ["setpriv", "--bounding-set=-sys_ptrace,-sys_admin", "--inh-caps=-all"]
-        if self is Identity.USER:
-            user = pwd.getpwnam("nobody")
-            return ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups"]
-        return []
+        return as_ordinary_user() if self is Identity.USER else []
 
 
 EVERY_IDENTITY = (Identity.ROOT, Identity.CONFINED_ROOT, Identity.USER)

@@ -1,0 +1,142 @@
+"""Runs upstream test suites plain and protected, and compares them test by test."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import recipes
+from benchmarks.progress import StepError, heading, run_logged, run_main
+from benchmarks.recipes import Recipe
+from benchmarks.report import Report
+from benchmarks.server import as_ordinary_user, public_folder
+from benchmarks.toolchain import BUILD, MONITOR, PLAIN, PROTECTED, Toolchain
+
+LOGS = BUILD / "suites"
+
+# The verdict of each test, by name.
+Verdicts = dict[str, str]
+
+
+def read_tcl(log: str) -> Verdicts:
+    passed = re.findall(r"^(\S.*)\.\.\. Ok$", log, re.MULTILINE)
+    failed = re.findall(r"^!Failures on these tests: (.*)", log, re.MULTILINE)
+    return dict.fromkeys(passed, "pass") | dict.fromkeys(" ".join(failed).split(), "fail")
+
+
+def read_tap(log: str) -> Verdicts:
+    verdicts, script = {}, "testapp"
+    for line in log.splitlines():
+        if header := re.match(r"(t/\S+) \.+", line):
+            script = header[1]
+        elif result := re.match(r"(not )?ok (\d+)", line):
+            verdicts[f"{script} #{result[2]}"] = "fail" if result[1] else "pass"
+    return verdicts
+
+
+def read_labelled(log: str) -> Verdicts:
+    lines = re.findall(r"^(X?PASS|X?FAIL|SKIP|SKIPPED|UNTESTED|ERROR): (.*)", log, re.MULTILINE)
+    return {name: label.lower() for label, name in lines}
+
+
+@dataclass(frozen=True)
+class Suite:
+    recipe: Recipe
+    command: str  # For the shell, in a copy of the build folder.
+    read: Callable[[str], Verdicts]
+    self_driven: bool = False  # The command is itself one protected program.
+
+
+SUITES = {
+    "sqlite": Suite(
+        recipes.SQLITE_TESTS, "./testfixture test/veryquick.test", read_tcl, self_driven=True
+    ),
+    "memcached": Suite(recipes.MEMCACHED, "./testapp; prove --verbose --jobs 1 t", read_tap),
+    "coreutils": Suite(
+        recipes.COREUTILS,
+        'make -j"$(nproc)" check-TESTS CC=gcc'
+        ' abs_top_builddir="$PWD" abs_top_srcdir="$PWD" abs_srcdir="$PWD"',
+        read_labelled,
+    ),
+    "busybox": Suite(
+        recipes.BUSYBOX, "cd testsuite && SKIP_INTERNET_TESTS=1 ./runtest", read_labelled
+    ),
+}
+
+
+def isolation() -> list[str]:
+    """No suite runs as root, and root gives each a network that has nothing but loopback."""
+    if os.geteuid() != 0:
+        return []
+    network = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    return [*network, *as_ordinary_user()]
+
+
+def monitored(suite: Suite, folder: Path) -> list[str | Path]:
+    monitor = shutil.copy(MONITOR, folder)
+    prefix = [monitor, "--on-violation=process", f"--report={folder}/report.jsonl", "--"]
+    if suite.self_driven:
+        return [*prefix, *suite.command.split()]
+    launcher = folder / "launch"
+    subprocess.run(
+        [*PROTECTED.cc, Path(__file__).with_name("launch.c"), "-o", launcher], check=True
+    )
+    return [*prefix, launcher, "sh", "-c", suite.command]
+
+
+def run(name: str, toolchain: Toolchain) -> tuple[Verdicts, Report]:
+    suite = SUITES[name]
+    built = recipes.build(suite.recipe, toolchain)
+    log = LOGS / f"{name}-{toolchain.name}.log"
+    report = log.with_suffix(".jsonl")
+    log.unlink(missing_ok=True)
+    report.unlink(missing_ok=True)
+    heading(f"Running the tests of {name}, {toolchain.name}, with output in {log}")
+    with public_folder() as folder:
+        copy = folder / "build"
+        shutil.copytree(built, copy, symlinks=True)
+        subprocess.run(["chown", "-R", f"--reference={folder}", copy], check=True)
+        command = (
+            monitored(suite, folder) if toolchain is PROTECTED else ["sh", "-c", suite.command]
+        )
+        env = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "LC_ALL": "C"}
+        run_logged("tests", [*isolation(), *command], copy, log, env=env, check=False)
+        if toolchain is PROTECTED:
+            shutil.copy(folder / "report.jsonl", report)
+    return suite.read(log.read_text(errors="replace")), Report.read(report)
+
+
+def compare(name: str) -> bool:
+    """Prints the differences, and returns whether there were neither those nor violations."""
+    plain, _ = run(name, PLAIN)
+    if not plain:
+        raise StepError(f"no test of {name} ran; see {LOGS}")
+    protected, report = run(name, PROTECTED)
+    different = sorted({test for test, _ in plain.items() ^ protected.items()})
+    print(f"{name}: plain {dict(Counter(plain.values()))}")
+    print(f"{name}: protected {dict(Counter(protected.values()))}")
+    counts = (f"{report.summary[key]:,} {key}" for key in ("checked", "unverified", "violations"))
+    print(f"{name}: {', '.join(counts)}; {len(different):,} tests differ")
+    for test in different:
+        print(f"  {test}: {plain.get(test, 'absent')} -> {protected.get(test, 'absent')}")
+    return not different and not report.violations
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/suites", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(SUITES)}; default all")
+    names = parser.parse_args().names or list(SUITES)
+    if unknown := set(names) - SUITES.keys():
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}")
+    LOGS.mkdir(parents=True, exist_ok=True)
+    if differing := [name for name in names if not compare(name)]:
+        raise StepError(f"protection made a difference to {', '.join(differing)}")
+
+
+if __name__ == "__main__":
+    run_main(main)
