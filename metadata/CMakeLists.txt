@@ -23,11 +23,39 @@ target_include_directories(bastion_tables SYSTEM PUBLIC ${generated_root})
 
 add_library(bastion_metadata STATIC
   byte_reader.cpp
+  code_map.cpp
   elf_image.cpp
+  embed_policy.cpp
   error.cpp
+  facts.cpp
   file.cpp
+  libraries.cpp
+  module.cpp
+  policy.cpp
+  program_graph.cpp
   syscall_names.cpp
-  text.cpp)
+  text.cpp
+  analysis/analyse.cpp
+  analysis/binary.cpp
+  analysis/call_values.cpp
+  analysis/code_bytes.cpp
+  analysis/disassembly.cpp
+  analysis/dynamic_tables.cpp
+  analysis/effect.cpp
+  analysis/frame_rules.cpp
+  analysis/instruction.cpp
+  analysis/jump_tables.cpp
+  analysis/machine_state.cpp
+  analysis/references.cpp
+  analysis/unwind_tables.cpp
+  analysis/value_flow.cpp
+  graph/edges.cpp
+  graph/linkage.cpp
+  graph/reachability.cpp
+  graph/syscall_origin.cpp
+  link/build_policy.cpp
+  link/placement.cpp
+  link/rewrite_elf.cpp)
 target_link_libraries(bastion_metadata
   PUBLIC bastion_tables PkgConfig::ELFUTILS PkgConfig::SECCOMP
   PRIVATE PkgConfig::XXHASH ${ZYDIS})

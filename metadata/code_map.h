@@ -22,6 +22,10 @@ std::span<const T> SpanOf(const flatbuffers::Vector<const T*>* vector) {
   return {reinterpret_cast<const T*>(vector->Data()), vector->size()};
 }
 
+inline Bytes BytesIn(const flatbuffers::Vector<uint8_t>* vector) {
+  return {vector->Data(), vector->size()};
+}
+
 class CodeMap {
  public:
   // The buffer must be 8-byte aligned and outlive the view. Throws Error unless every index in it

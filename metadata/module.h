@@ -11,11 +11,10 @@
 #include "metadata/code_map.h"
 #include "metadata/doors.h"
 #include "metadata/elf_image.h"
+#include "metadata/module_kind.h"
 #include "metadata/policy.h"
 
 namespace bastion {
-
-enum class ModuleKind : uint8_t { kOrdinary, kCLibrary, kLoader, kVdso };
 
 enum class MapSource : uint8_t {
   kOwnPolicy,

@@ -46,7 +46,7 @@ class Policy {
   const facts::SourceFacts* facts() const { return facts_; }  // Null if the link had no bitcode.
 
   // The source-level sites of the call or jump that ends at an address. There is more than one
-  // only where the code generator merged calls.
+  // only where the code generator merged calls; the likeliest comes first.
   std::span<const format::Placement> PlacementsAt(LinkAddress end) const;
   const facts::Site& SiteOf(const format::Placement& placement) const;
   // Null for a function that bastion-cc did not compile.
@@ -56,9 +56,9 @@ class Policy {
   std::optional<Bytes> FindLibraryMap(const ElfImage& library) const;
 
  private:
-  uint64_t size_;
   const format::Policy* tables_;
   CodeMap code_;
+  uint64_t size_;
   const facts::SourceFacts* facts_;
 };
 

@@ -109,9 +109,10 @@ class ProgramGraph {
   bool IsSignalReturn(CodePoint return_address) const;
 
   // `stack` is the address after the syscall instruction, then the return addresses from the
-  // innermost on, as far as they go before a signal frame or unknown code; four are plenty. Where a
-  // wrapper takes the number or an argument as a parameter, its callers are consulted.
-  SyscallOrigin TraceSyscall(int number, std::span<const CodePoint> stack) const;
+  // innermost on, as far as they go before a signal frame or unknown code; five are read. Where a
+  // wrapper takes the number or an argument as a parameter, its callers are consulted. The result
+  // is good until the next call.
+  const SyscallOrigin& TraceSyscall(int number, std::span<const CodePoint> stack) const;
 
  private:
   struct State;

@@ -1,0 +1,146 @@
+#include "metadata/analysis/analyse.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "metadata/analysis/call_values.h"
+#include "metadata/analysis/frame_rules.h"
+#include "metadata/code_map.h"
+#include "metadata/error.h"
+#include "metadata/policy.h"
+
+namespace bastion::analysis {
+namespace {
+
+class MapWriter {
+ public:
+  MapWriter(const Binary& binary, const Disassembly& disassembly)
+      : binary_(binary), disassembly_(disassembly), base_(binary.code.hull().start) {}
+
+  void AddIdentity() {
+    const Bytes build_id = binary_.image.build_id();
+    const CodeDigest digest = DigestOf(binary_.image, binary_.code.ranges()).value();
+    map_.base = base_.value();
+    map_.build_id.assign(build_id.begin(), build_id.end());
+    map_.digest.assign(digest.begin(), digest.end());
+    for (const LinkRange& range : binary_.code.ranges()) {
+      map_.code.emplace_back(range.start - base_, range.size);
+    }
+    map_.has_tls_descriptors = binary_.dynamic.has_tls_descriptors;
+  }
+
+  void AddSymbols() {
+    for (const DynamicSymbol& symbol : binary_.dynamic.imports) {
+      map_.imports.emplace_back(NameOf(symbol.name), symbol.version);
+    }
+    for (const DynamicSymbol& symbol : binary_.dynamic.exports) {
+      const auto function = disassembly_.IndexAt(symbol.address);
+      if (!function) continue;
+      const auto kind =
+          symbol.is_resolver ? code::TargetKind::Resolved : code::TargetKind::Function;
+      map_.exports.emplace_back(NameOf(symbol.name), symbol.version, code::Target(*function, kind));
+    }
+    std::ranges::sort(map_.exports, {}, [](const auto& symbol) { return symbol.name().hash(); });
+  }
+
+  void AddFunctions(const References& references) {
+    for (uint32_t index = 0; index < references.functions.size(); ++index) {
+      const FunctionReferences& function = references.functions[index];
+      const LinkRange range = disassembly_.bodies()[index].range;
+      map_.functions.emplace_back(range.start - base_, range.size, function.flags);
+      AddTransfers(function.calls, map_.calls);
+      AddTransfers(function.jumps, map_.jumps);
+      for (const code::Target& target : function.takes) map_.takes.emplace_back(index, target);
+    }
+    // Instructions that overlap can end out of order.
+    std::ranges::sort(map_.calls, {}, &code::Transfer::end);
+    std::ranges::sort(map_.jumps, {}, &code::Transfer::end);
+    map_.data_takes = references.data_takes;
+  }
+
+  void AddValues(const CallValues& values) {
+    AddOperands(values.syscalls, map_.syscalls);
+    AddOperands(values.wrapper_calls, map_.wrapper_calls);
+    for (const auto& [function, number] : values.syscall_uses) {
+      map_.syscall_uses.emplace_back(function, number);
+    }
+    for (const auto& [function, name] : values.lookups) {
+      map_.lookups.emplace_back(function, NameOf(name));
+    }
+    for (const auto& [index, flag] : values.flags) {
+      code::Function& function = map_.functions[index];
+      function = {function.start(), function.size(),
+                  function.flags() | static_cast<uint32_t>(flag)};
+    }
+  }
+
+  std::vector<uint8_t> Finish(std::vector<code::FrameRule> frame_rules) && {
+    map_.frame_rules = std::move(frame_rules);
+    flatbuffers::FlatBufferBuilder builder;
+    builder.Finish(code::CodeMap::Pack(builder, &map_));
+    return {builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()};
+  }
+
+ private:
+  code::Name NameOf(std::string_view text) {
+    const auto [entry, is_new] = string_offsets_.try_emplace(text, map_.strings.size());
+    if (is_new) {
+      if (map_.strings.size() + text.size() > kMaxPolicySize) {
+        throw Error(ErrorKind::kTooLarge, "its symbol names take more than 1 GiB");
+      }
+      map_.strings.insert(map_.strings.end(), text.begin(), text.end());
+      map_.strings.push_back(0);
+    }
+    return {entry->second, HashName(text)};
+  }
+
+  void AddTransfers(const std::vector<Transfer>& transfers, std::vector<code::Transfer>& table) {
+    for (const Transfer& transfer : transfers) {
+      table.emplace_back(transfer.end - base_, transfer.target);
+    }
+  }
+
+  void AddOperands(const std::map<LinkAddress, std::vector<Value>>& instructions,
+                   std::vector<code::Operands>& table) {
+    for (const auto& [end, values] : instructions) {
+      table.emplace_back(end - base_, map_.values.size(), values.size());
+      for (const Value& value : values) map_.values.push_back(Encode(value));
+    }
+  }
+
+  code::Value Encode(const Value& value) {
+    if (value.kind == Value::Kind::kParameter) {
+      return {static_cast<uint32_t>(value.numbers[0]), 0, code::ValueKind::Parameter, value.narrow};
+    }
+    if (value.kind != Value::Kind::kConstant) return {};
+    const auto first = static_cast<uint32_t>(map_.constants.size());
+    map_.constants.insert(map_.constants.end(), value.all().begin(), value.all().end());
+    return {first, value.count, code::ValueKind::Constant, value.narrow};
+  }
+
+  const Binary& binary_;
+  const Disassembly& disassembly_;
+  LinkAddress base_;
+  code::CodeMapT map_;
+  std::unordered_map<std::string_view, uint32_t> string_offsets_;
+};
+
+}  // namespace
+
+std::vector<uint8_t> Analyse(const ElfImage& image) try {
+  const Binary binary(image);
+  const Disassembly disassembly(binary);
+  const References references = FindReferences(binary, disassembly);
+  const ValueFlow flow(binary, disassembly, references);
+
+  MapWriter writer(binary, disassembly);
+  writer.AddIdentity();
+  writer.AddSymbols();
+  writer.AddFunctions(references);
+  writer.AddValues(FindCallValues(binary, disassembly, references, flow));
+  return std::move(writer).Finish(DeriveFrameRules(binary, disassembly, flow));
+} catch (const Error& error) {
+  throw error.About("cannot analyse " + image.name());
+}
+
+}  // namespace bastion::analysis

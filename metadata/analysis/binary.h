@@ -1,0 +1,41 @@
+// The tables of the module that is being analysed.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "metadata/analysis/code_bytes.h"
+#include "metadata/analysis/dynamic_tables.h"
+#include "metadata/analysis/instruction.h"
+#include "metadata/analysis/unwind_tables.h"
+#include "metadata/elf_image.h"
+
+namespace bastion::analysis {
+
+struct Binary {
+  explicit Binary(const ElfImage& elf_image);  // Throws Error.
+
+  Instruction InstructionAt(LinkAddress address) const {
+    return Decode(code.From(address), address);
+  }
+
+  // The word of the global offset table that an instruction uses; null if none.
+  const Slot* SlotUsedBy(const Instruction& instruction) const;
+  // The jump through the global offset table that a PLT stub at an address makes.
+  std::optional<Instruction> StubJumpAt(LinkAddress address) const;
+  bool IsPlt(const Fde& fde) const;
+
+  // The address in the code that an instruction's wide constant may stand for.
+  std::optional<LinkAddress> CodeAddressIn(const Instruction& instruction) const;
+
+  const ElfImage& image;
+  CodeBytes code;
+  DynamicTables dynamic;
+  UnwindTables unwind;
+  LinkAddress offset_table;
+  // A position-dependent program has no relocations for its own addresses. These are the words of
+  // its data that look like one.
+  std::vector<LinkAddress> guessed_pointers;
+};
+
+}  // namespace bastion::analysis

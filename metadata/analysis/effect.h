@@ -1,0 +1,79 @@
+// What an instruction does to the general registers and to memory, in a form that is quick to
+// apply.
+#pragma once
+
+#include <cstdint>
+
+#include "metadata/address.h"
+#include "metadata/analysis/instruction.h"
+#include "metadata/byte_reader.h"
+
+namespace bastion::analysis {
+
+// In the order of their encoding.
+enum Register : uint8_t {
+  kRax,
+  kRcx,
+  kRdx,
+  kRbx,
+  kRsp,
+  kRbp,
+  kRsi,
+  kRdi,
+  kR8,
+  kR9,
+  kR10,
+  kR11,
+  kR12,
+  kR13,
+  kR14,
+  kR15,
+  kRegisterCount
+};
+
+struct Operand {
+  enum class Kind : uint8_t {
+    kNone,
+    kRegister,
+    kImmediate,
+    kMemory,     // At a register plus `value`.
+    kIndexed,    // At a register plus something else.
+    kAbsolute,   // At the link-time address `value`.
+    kElsewhere,  // Any other register or memory.
+  };
+
+  Kind kind = Kind::kNone;
+  uint8_t reg = kNoRegister;
+  uint16_t size = 0;  // In bytes.
+  int64_t value = 0;
+};
+
+enum class Operation : uint8_t {
+  kOther,  // It spoils what it writes.
+  kMove,
+  kSignExtend,
+  kConditionalMove,
+  kLoadAddress,
+  kAdd,
+  kSubtract,
+  kOr,
+  kAnd,
+  kPush,
+  kPop,
+  kLeave,
+};
+
+struct Effect {
+  Operation operation = Operation::kOther;
+  Operand destination;
+  Operand source;
+  // A bit for each register. One that only forms an address does not count as read.
+  uint16_t read = 0;
+  uint16_t written = 0;
+  Operand stored;  // The memory that it writes.
+};
+
+// `bytes` start with the instruction.
+Effect EffectOf(Bytes bytes, LinkAddress address);
+
+}  // namespace bastion::analysis

@@ -1,0 +1,230 @@
+#include "metadata/code_map.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+#include "metadata/analysis/code_bytes.h"
+#include "metadata/error.h"
+#include "metadata/sorted.h"
+#include "metadata/syscall_names.h"
+
+namespace bastion {
+namespace {
+
+constexpr size_t kMaxCodeRanges = 1024;
+
+void Require(bool holds) {
+  if (!holds) throw Error(ErrorKind::kDamaged, "its map of the code is damaged");
+}
+
+// FlatBuffers' verifier keeps reads inside the buffer; this keeps them inside the right table.
+class IndexChecker {
+ public:
+  explicit IndexChecker(const code::CodeMap& map) : map_(map) {}
+
+  void CheckAll() const {
+    const auto& strings = *map_.strings();
+    Require(strings.size() == 0 || strings[strings.size() - 1] == 0);
+    Require(map_.code()->size() <= kMaxCodeRanges);
+    Require(map_.constants()->size() == 0 ||
+            reinterpret_cast<uintptr_t>(map_.constants()->Data()) % alignof(uint64_t) == 0);
+    CheckSorted(map_.functions(), &code::Function::start);
+    CheckSorted(map_.frame_rules(), &code::FrameRule::start);
+    CheckSorted(map_.calls(), &code::Transfer::end);
+    CheckSorted(map_.jumps(), &code::Transfer::end);
+    CheckSorted(map_.syscalls(), &code::Operands::end);
+    CheckSorted(map_.wrapper_calls(), &code::Operands::end);
+    CheckSorted(map_.takes(), &code::Take::function);
+    CheckSorted(map_.lookups(), &code::Lookup::function);
+    CheckSorted(map_.syscall_uses(), &code::SyscallUse::function);
+    CheckSorted(map_.exports(), [](const code::Export& symbol) { return symbol.name().hash(); });
+    CheckEach(map_.data_takes());
+    CheckEach(map_.imports());
+    CheckEach(map_.values());
+  }
+
+ private:
+  template <typename T>
+  void CheckEach(const flatbuffers::Vector<const T*>* table) const {
+    for (const T& entry : SpanOf(table)) Check(entry);
+  }
+
+  template <typename T, typename Key>
+  void CheckSorted(const flatbuffers::Vector<const T*>* table, Key key) const {
+    CheckEach(table);
+    Require(std::ranges::is_sorted(SpanOf(table), {}, key));
+  }
+
+  static void CheckExtent(uint32_t start, uint32_t size) {
+    Require(uint64_t{start} + size <= analysis::kMaxCodeSpan);
+  }
+  void Check(const code::Function& function) const {
+    CheckExtent(function.start(), function.size());
+  }
+  void Check(const code::FrameRule& rule) const { CheckExtent(rule.start(), rule.size()); }
+  void Check(const code::Transfer& transfer) const { Check(transfer.target()); }
+  void Check(const code::Take& take) const { Check(take.target()); }
+  void Check(const code::Name& name) const { Require(name.offset() < map_.strings()->size()); }
+  void Check(const code::Import& symbol) const { Check(symbol.name()); }
+  void Check(const code::Lookup& lookup) const { Check(lookup.name()); }
+  void Check(const code::SyscallUse& use) const { Require(use.number() < kSyscallLimit); }
+
+  void Check(const code::Target& target) const {
+    const bool is_import = target.kind() == code::TargetKind::Import;
+    Require(target.kind() <= code::TargetKind::MAX);
+    Require(target.kind() == code::TargetKind::Indirect ||
+            target.index() < (is_import ? map_.imports()->size() : map_.functions()->size()));
+  }
+
+  void Check(const code::Export& symbol) const {
+    const code::TargetKind kind = symbol.target().kind();
+    Require(kind == code::TargetKind::Function || kind == code::TargetKind::Resolved);
+    Check(symbol.name());
+    Check(symbol.target());
+  }
+
+  void Check(const code::Operands& operands) const {
+    Require(uint64_t{operands.first()} + operands.count() <= map_.values()->size());
+  }
+
+  void Check(const code::Value& value) const {
+    Require(value.kind() != code::ValueKind::Constant ||
+            uint64_t{value.index()} + value.count() <= map_.constants()->size());
+  }
+
+  const code::CodeMap& map_;
+};
+
+template <typename T>
+const T* EndingAt(std::span<const T> table, std::optional<uint32_t> end) {
+  if (!end) return nullptr;
+  const auto found = std::ranges::lower_bound(table, *end, {}, &T::end);
+  return found != table.end() && found->end() == *end ? &*found : nullptr;
+}
+
+template <typename T>
+const T* Holding(std::span<const T> table, std::optional<uint32_t> offset) {
+  if (!offset) return nullptr;
+  const auto next = std::ranges::upper_bound(table, *offset, {}, &T::start);
+  return next != table.begin() && *offset - next[-1].start() < next[-1].size() ? &next[-1]
+                                                                               : nullptr;
+}
+
+std::span<const code::Transfer> Within(std::span<const code::Transfer> table,
+                                       const code::Function& function) {
+  return Between(table, function.start() + 1, function.start() + function.size(),
+                 &code::Transfer::end);
+}
+
+template <typename T>
+std::span<const T> OfFunction(const flatbuffers::Vector<const T*>* table, FunctionIndex function) {
+  return Between(SpanOf(table), function, function, &T::function);
+}
+
+}  // namespace
+
+uint32_t HashName(std::string_view name) {
+  return std::max(static_cast<uint32_t>(XXH3_64bits(name.data(), name.size())), 1U);
+}
+
+CodeMap::CodeMap(Bytes buffer) {
+  Require(buffer.size() < FLATBUFFERS_MAX_BUFFER_SIZE &&
+          reinterpret_cast<uintptr_t>(buffer.data()) % alignof(uint64_t) == 0);
+  flatbuffers::Verifier verifier(buffer.data(), buffer.size());
+  Require(code::VerifyCodeMapBuffer(verifier));
+  tables_ = code::GetCodeMap(buffer.data());
+  IndexChecker(*tables_).CheckAll();
+}
+
+bool CodeMap::Describes(const ElfImage& image) const {
+  std::vector<LinkRange> ranges;
+  for (const code::Extent& extent : SpanOf(tables_->code())) {
+    ranges.push_back({AddressOf(extent.start()), extent.size()});
+  }
+  const auto digest = analysis::DigestOf(image, ranges);
+  return digest && std::ranges::equal(*digest, BytesIn(tables_->digest()));
+}
+
+std::optional<uint32_t> CodeMap::OffsetOf(LinkAddress address) const {
+  const uint64_t offset = address - AddressOf(0);
+  if (offset > std::numeric_limits<uint32_t>::max()) return std::nullopt;
+  return offset;
+}
+
+std::optional<FunctionIndex> CodeMap::FunctionAt(LinkAddress address) const {
+  const code::Function* function = Holding(functions(), OffsetOf(address));
+  if (function == nullptr) return std::nullopt;
+  return function - functions().data();
+}
+
+LinkRange CodeMap::RangeOf(FunctionIndex function) const {
+  return {AddressOf(functions()[function].start()), functions()[function].size()};
+}
+
+const code::Transfer* CodeMap::CallEndingAt(LinkAddress end) const {
+  return EndingAt(calls(), OffsetOf(end));
+}
+
+const code::Operands* CodeMap::SyscallEndingAt(LinkAddress end) const {
+  return EndingAt(syscalls(), OffsetOf(end));
+}
+
+const code::Operands* CodeMap::WrapperCallEndingAt(LinkAddress end) const {
+  return EndingAt(SpanOf(tables_->wrapper_calls()), OffsetOf(end));
+}
+
+const code::FrameRule* CodeMap::FrameRuleAt(LinkAddress address) const {
+  return Holding(SpanOf(tables_->frame_rules()), OffsetOf(address));
+}
+
+std::span<const code::Transfer> CodeMap::CallsOf(FunctionIndex function) const {
+  return Within(calls(), functions()[function]);
+}
+
+std::span<const code::Transfer> CodeMap::JumpsOf(FunctionIndex function) const {
+  return Within(jumps(), functions()[function]);
+}
+
+std::span<const code::Take> CodeMap::TakesOf(FunctionIndex function) const {
+  return OfFunction(tables_->takes(), function);
+}
+
+std::span<const code::Lookup> CodeMap::LookupsOf(FunctionIndex function) const {
+  return OfFunction(tables_->lookups(), function);
+}
+
+std::span<const code::SyscallUse> CodeMap::SyscallUsesOf(FunctionIndex function) const {
+  return OfFunction(tables_->syscall_uses(), function);
+}
+
+std::span<const code::Export> CodeMap::ExportsHashed(uint32_t hash) const {
+  return Between(exports(), hash, hash,
+                 [](const code::Export& symbol) { return symbol.name().hash(); });
+}
+
+std::optional<FunctionIndex> CodeMap::FindExport(std::string_view name) const {
+  for (const code::Export& symbol : ExportsHashed(HashName(name))) {
+    if (Text(symbol.name()) == name) return symbol.target().index();
+  }
+  return std::nullopt;
+}
+
+std::string_view CodeMap::Text(const code::Name& name) const {
+  return reinterpret_cast<const char*>(tables_->strings()->Data()) + name.offset();
+}
+
+const code::Value& CodeMap::ValueOf(const code::Operands& operands, uint32_t position) const {
+  static const code::Value kUnknown;
+  if (position >= operands.count()) return kUnknown;
+  return SpanOf(tables_->values())[operands.first() + position];
+}
+
+std::span<const uint64_t> CodeMap::ConstantsOf(const code::Value& value) const {
+  if (value.kind() != code::ValueKind::Constant || value.count() == 0) return {};
+  return {tables_->constants()->data() + value.index(), value.count()};
+}
+
+}  // namespace bastion

@@ -1,0 +1,143 @@
+#include "metadata/graph/edges.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "metadata/facts.h"
+#include "metadata/sorted.h"
+
+namespace bastion::graph {
+
+bool Edges::Closure::Contains(Node node) const { return std::ranges::binary_search(nodes, node); }
+
+void Edges::AddPointers(const Member& member, const code::Transfer& transfer,
+                        std::vector<Pointer>& pointers) const {
+  const Pointer untyped{0, member.is_system(), reachability_.CallsBackIntoSystem(member)};
+  const Policy* policy = member.module->policy();
+  std::span<const format::Placement> placements;
+  if (policy != nullptr) placements = policy->PlacementsAt(member.code().AddressOf(transfer.end()));
+  if (placements.empty()) pointers.push_back(untyped);
+  for (const format::Placement& placement : placements) {
+    const facts::Site& site = policy->SiteOf(placement);
+    const bool is_typed = TextOf(site.callee()).empty() && site.type() != 0;
+    pointers.push_back(is_typed ? Pointer{site.type(), false, false} : untyped);
+  }
+}
+
+Edges::Closure Edges::Close(std::vector<Node> nodes) const {
+  Closure closure;
+  std::vector<bool> seen(linkage_.node_count());
+  while (!nodes.empty()) {
+    const Node node = nodes.back();
+    nodes.pop_back();
+    if (seen[node]) continue;
+    seen[node] = true;
+    closure.nodes.push_back(node);
+    const Member& member = linkage_.MemberOf(node);
+    for (const code::Transfer& jump : member.code().JumpsOf(member.FunctionOf(node))) {
+      if (linkage_.ForEachCallee(member, jump.target(), [&](Node to) { nodes.push_back(to); })) {
+        AddPointers(member, jump, closure.pointers);
+      }
+    }
+  }
+  SortUnique(closure.nodes);
+  SortUnique(closure.pointers);
+  return closure;
+}
+
+const Edges::Closure& Edges::ClosureOf(Source source) const {
+  std::optional<Closure>& closure = source_closures_[static_cast<size_t>(source)];
+  if (!closure) closure = Close(reachability_.NodesFrom(source));
+  return *closure;
+}
+
+const Edges::Closure& Edges::ClosureOfType(uint32_t type) const {
+  const auto [entry, is_new] = type_closures_.try_emplace(type);
+  const auto nodes = reachability_.NodesOfType(type);
+  if (is_new) entry->second = Close({nodes.begin(), nodes.end()});
+  return entry->second;
+}
+
+void Edges::Follow(const Pointer& pointer, const Step& from, std::vector<Step>& steps) const {
+  const auto add = [&](const Closure& closure, Edge edge, bool reaches_typed) {
+    const Step step{&closure, std::max(edge, from.edge), reaches_typed && from.reaches_typed};
+    if (std::ranges::find(steps, step) == steps.end()) steps.push_back(step);
+  };
+  const auto add_untyped = [&](Source source) { add(ClosureOf(source), Edge::kUntyped, true); };
+  const bool is_typed = pointer.type != 0;
+  const bool is_first_pointer = from.edge == Edge::kDirect;
+
+  if (from.reaches_typed) {
+    if (is_typed) add(ClosureOfType(pointer.type), Edge::kTyped, true);
+    if (!is_typed) add_untyped(Source::kTyped);
+    add_untyped(Source::kRequested);
+    if (reachability_.IsOpenType(pointer.type)) add_untyped(Source::kAnyExport);
+  }
+  // Among a large library's callbacks there is always one that ends in an indirect jump. Were that
+  // followed back into the program, every typed site would admit every type. So it is followed
+  // only from sites that have nothing of their own to call.
+  const bool has_own_targets = is_typed && !reachability_.NodesOfType(pointer.type).empty();
+  add(ClosureOf(Source::kLibrary), Edge::kUntyped, !has_own_targets);
+  if (is_typed) return;
+
+  if (pointer.in_system || pointer.calls_back_into_system) add_untyped(Source::kSystem);
+  if (is_first_pointer && !pointer.in_system && reachability_.has_open_lookup_in_library()) {
+    add_untyped(Source::kAnyExport);
+  }
+}
+
+// Code that any call may pass through on its way, and that then goes on to the call's own target.
+bool Edges::IsPassage(Node node) const {
+  const Member& member = linkage_.MemberOf(node);
+  const FunctionIndex function = member.FunctionOf(node);
+  return member.code().Has(function, code::FunctionFlag::Stub) ||
+         (member.is_system() && member.code().Has(function, code::FunctionFlag::LazyBinder));
+}
+
+Edge Edges::Judge(const Member& member, const code::Transfer& call, Node callee) const {
+  std::vector<Node> targets;
+  const bool is_open =
+      linkage_.ForEachCallee(member, call.target(), [&](Node node) { targets.push_back(node); });
+  if (IsPassage(callee) || std::ranges::find(targets, callee) != targets.end())
+    return Edge::kDirect;
+  Closure first = Close(std::move(targets));
+  if (is_open) AddPointers(member, call, first.pointers);
+
+  std::vector<Step> steps{{&first, Edge::kDirect, true}};
+  const bool is_indirect = call.target().kind() == code::TargetKind::Indirect;
+  if (is_indirect && member.is_system()) {
+    steps.push_back({&ClosureOf(Source::kSystemDoor), Edge::kUntyped, true});
+  }
+  Edge best = is_indirect ? Edge::kNotAddressTaken : Edge::kWrongCallee;
+  for (size_t next = 0; next < steps.size(); ++next) {
+    const Step step = steps[next];
+    if (step.edge >= best) continue;
+    if (step.closure->Contains(callee)) best = step.edge;
+    if (step.edge >= best) continue;
+    for (const Pointer& pointer : step.closure->pointers) Follow(pointer, step, steps);
+  }
+  const bool is_wrong_type =
+      best == Edge::kNotAddressTaken && ClosureOf(Source::kTyped).Contains(callee);
+  return is_wrong_type ? Edge::kWrongType : best;
+}
+
+bool Edges::MayBeEnteredIndirectly(Node node) const {
+  using enum Source;
+  const auto holds = [&](Source source) { return ClosureOf(source).Contains(node); };
+  return IsPassage(node) ||
+         std::ranges::any_of(std::array{kTyped, kRequested, kLibrary, kSystem}, holds) ||
+         (reachability_.IsOpenType(0) && holds(kAnyExport));
+}
+
+std::optional<std::vector<Node>> Edges::DirectChain(const Member& member,
+                                                    const code::Transfer& call) const {
+  std::vector<Node> targets;
+  if (linkage_.ForEachCallee(member, call.target(), [&](Node node) { targets.push_back(node); })) {
+    return std::nullopt;
+  }
+  Closure closure = Close(std::move(targets));
+  if (!closure.pointers.empty()) return std::nullopt;
+  return std::move(closure.nodes);
+}
+
+}  // namespace bastion::graph

@@ -1,0 +1,90 @@
+#include "metadata/graph/linkage.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "metadata/sorted.h"
+
+namespace bastion::graph {
+
+Linkage::Linkage(std::vector<Member> members) : members_(std::move(members)) {
+  for (Member& member : members_) {
+    member.first_node = node_count_;
+    node_count_ += member.code().functions().size();
+    bindings_.emplace_back(member.code().imports().size());
+  }
+}
+
+const Member* Linkage::Find(const Module* module) const {
+  for (const Member& member : members_) {
+    if (member.module.get() == module && member.arrival != Arrival::kDeparted) return &member;
+  }
+  return nullptr;
+}
+
+const Member& Linkage::MemberOf(Node node) const {
+  return std::ranges::upper_bound(members_, node, {}, &Member::first_node)[-1];
+}
+
+Callees Linkage::Lookup(std::string_view name, uint32_t hash, uint32_t version) const {
+  Callees callees;
+  for (const Member& member : members_) {
+    for (const code::Export& symbol : member.code().ExportsHashed(hash)) {
+      const bool fits = version == 0 || symbol.version() == 0 || symbol.version() == version;
+      if (!fits || member.code().Text(symbol.name()) != name) continue;
+      callees.is_open |=
+          ForEachCallee(member, symbol.target(), [&](Node node) { callees.nodes.push_back(node); });
+    }
+  }
+  return callees;
+}
+
+std::vector<Node> Linkage::ExportsOf(const Member& member) const {
+  std::vector<Node> nodes;
+  for (const code::Export& symbol : member.code().exports()) {
+    ForEachCallee(member, symbol.target(), [&](Node node) { nodes.push_back(node); });
+  }
+  return nodes;
+}
+
+const Callees& Linkage::Bind(const Member& member, uint32_t import) const {
+  std::optional<Callees>& binding = bindings_[&member - members_.data()][import];
+  if (!binding) {
+    const code::Import& symbol = member.code().imports()[import];
+    binding = Lookup(member.code().Text(symbol.name()), symbol.name().hash(), symbol.version());
+  }
+  return *binding;
+}
+
+// A resolver returns an address that it, or a helper of its own, computes.
+const Callees& Linkage::ResultsOf(const Member& member, FunctionIndex resolver) const {
+  const auto [entry, is_new] = results_.try_emplace(member.NodeOf(resolver));
+  Callees& results = entry->second;
+  if (!is_new) return results;
+  results.is_open = !member.is_system();
+
+  const auto add_local = [&](std::vector<Node>& nodes, const code::Target& target) {
+    if (target.kind() == code::TargetKind::Function) nodes.push_back(member.NodeOf(target.index()));
+  };
+  const CodeMap& code = member.code();
+  std::vector<Node> choosers{member.NodeOf(resolver)};
+  for (const code::Transfer& call : code.CallsOf(resolver)) add_local(choosers, call.target());
+  for (const code::Transfer& jump : code.JumpsOf(resolver)) add_local(choosers, jump.target());
+  for (const Node chooser : choosers) {
+    for (const code::Take& take : code.TakesOf(member.FunctionOf(chooser))) {
+      add_local(results.nodes, take.target());
+    }
+  }
+  // glibc's `time` and `gettimeofday` resolve to the vDSO's.
+  for (const Member& vdso : members_) {
+    if (vdso.module->kind() != ModuleKind::kVdso) continue;
+    for (const code::Lookup& lookup : code.LookupsOf(resolver)) {
+      const auto function = vdso.code().FindExport(code.Text(lookup.name()));
+      if (function) results.nodes.push_back(vdso.NodeOf(*function));
+    }
+  }
+  SortUnique(results.nodes);
+  return results;
+}
+
+}  // namespace bastion::graph

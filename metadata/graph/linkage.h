@@ -1,0 +1,81 @@
+// Numbers the functions of a set of modules, and binds their imports.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "metadata/module.h"
+
+namespace bastion::graph {
+
+using Node = uint32_t;
+
+enum class Arrival : uint8_t {
+  kStartup,
+  kDlopened,
+  // Unloaded. Pointers that it handed to other modules may still be called.
+  kDeparted,
+};
+
+struct Member {
+  ModulePtr module;
+  Arrival arrival;
+  Node first_node = 0;
+
+  const CodeMap& code() const { return module->code(); }
+  bool is_system() const { return IsSystem(module->kind()); }
+  Node NodeOf(FunctionIndex function) const { return first_node + function; }
+  FunctionIndex FunctionOf(Node node) const { return node - first_node; }
+};
+
+struct Callees {
+  std::vector<Node> nodes;
+  // An IFUNC resolver outside glibc may also return any pointer that it finds in memory.
+  bool is_open = false;
+};
+
+// The search order of dlopen, RTLD_NEXT and RTLD_DEEPBIND cannot be seen from outside, so a name is
+// bound to every definition that has it and a fitting version.
+class Linkage {
+ public:
+  explicit Linkage(std::vector<Member> members);  // The program first.
+
+  std::span<const Member> members() const { return members_; }
+  Node node_count() const { return node_count_; }
+  const Member* Find(const Module* module) const;  // Null unless it is loaded.
+  const Member& MemberOf(Node node) const;
+
+  // Calls `visit` with each function that a target may be. True if it may be others as well.
+  template <typename Visit>
+  bool ForEachCallee(const Member& member, const code::Target& target, Visit visit) const {
+    if (target.kind() == code::TargetKind::Indirect) return true;
+    if (target.kind() == code::TargetKind::Function) {
+      visit(member.NodeOf(target.index()));
+      return false;
+    }
+    const Callees& callees = target.kind() == code::TargetKind::Import
+                                 ? Bind(member, target.index())
+                                 : ResultsOf(member, target.index());
+    for (const Node node : callees.nodes) visit(node);
+    return callees.is_open;
+  }
+
+  // A version of 0 fits all.
+  Callees Lookup(std::string_view name, uint32_t hash, uint32_t version = 0) const;
+  std::vector<Node> ExportsOf(const Member& member) const;
+
+ private:
+  const Callees& Bind(const Member& member, uint32_t import) const;
+  const Callees& ResultsOf(const Member& member, FunctionIndex resolver) const;
+
+  std::vector<Member> members_;
+  Node node_count_ = 0;
+  mutable std::vector<std::vector<std::optional<Callees>>> bindings_;  // By member and import.
+  mutable std::unordered_map<Node, Callees> results_;
+};
+
+}  // namespace bastion::graph

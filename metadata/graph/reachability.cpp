@@ -1,0 +1,194 @@
+#include "metadata/graph/reachability.h"
+
+#include <sys/syscall.h>
+
+#include "metadata/facts.h"
+
+namespace bastion::graph {
+namespace {
+
+using code::FunctionFlag;
+using code::TargetKind;
+
+uint8_t BitOf(Source source) { return 1 << static_cast<int>(source); }
+
+const facts::Function* FactsOf(const Linkage& linkage, Node node) {
+  const Member& member = linkage.MemberOf(node);
+  return member.module->FactsOf(member.FunctionOf(node));
+}
+
+bool HasTypes(const facts::Function* function) {
+  return function != nullptr && Items(function->types()).size() != 0;
+}
+
+Source SystemSource(const Linkage& linkage, Node node) {
+  const Member& member = linkage.MemberOf(node);
+  const bool is_door = member.module->DoorAt(member.FunctionOf(node)) != nullptr;
+  return is_door ? Source::kSystemDoor : Source::kSystem;
+}
+
+}  // namespace
+
+Reachability::Reachability(const Linkage& linkage)
+    : linkage_(linkage), reach_(linkage.node_count(), Reach::kNever), sources_(reach_.size()) {
+  syscalls_.set(SYS_restart_syscall);  // The kernel puts it in place of an interrupted sleep.
+  for (const Member& member : linkage.members()) AddRoots(member);
+  Drain();
+  if (open_types_.empty() && !has_open_lookup_in_library_) return;
+  level_ = Reach::kByOpenLookup;
+  for (const Member& member : linkage.members()) {
+    for (const Node node : linkage.ExportsOf(member)) AddPointer(node, Source::kAnyExport);
+  }
+  Drain();
+}
+
+std::vector<Node> Reachability::NodesFrom(Source source) const {
+  std::vector<Node> nodes;
+  for (Node node = 0; node < sources_.size(); ++node) {
+    if ((sources_[node] & BitOf(source)) != 0) nodes.push_back(node);
+  }
+  return nodes;
+}
+
+std::span<const Node> Reachability::NodesOfType(uint32_t type) const {
+  const auto found = nodes_of_type_.find(type);
+  if (found == nodes_of_type_.end()) return {};
+  return found->second;
+}
+
+void Reachability::AddRoots(const Member& member) {
+  const Module& module = *member.module;
+  const CodeMap& code = member.code();
+  if (module.facts() != nullptr) AddFacts(member, *module.facts());
+  for (const code::Target& target : code.data_takes()) AddTake(member, Taker::kData, target);
+  for (FunctionIndex function = 0; function < code.functions().size(); ++function) {
+    if (code.Has(function, FunctionFlag::RunByLoader)) {
+      AddPointer(member.NodeOf(function), Source::kSystem);
+    }
+  }
+
+  const bool is_first = &member == linkage_.members().data();
+  const bool has_entry = module.image().entry() != LinkAddress();
+  if (has_entry && (is_first || module.kind() == ModuleKind::kLoader)) {
+    if (const auto entry = code.FunctionAt(module.image().entry())) Mark(member.NodeOf(*entry));
+  }
+  // The last case is a library that is examined by itself.
+  if (member.arrival != Arrival::kStartup || module.kind() == ModuleKind::kVdso ||
+      (is_first && !has_entry)) {
+    for (const Node node : linkage_.ExportsOf(member)) AddPointer(node, Source::kRequested);
+  }
+}
+
+void Reachability::AddFacts(const Member& member, const facts::SourceFacts& facts) {
+  for (FunctionIndex index = 0; index < member.code().functions().size(); ++index) {
+    const facts::Function* function = member.module->FactsOf(index);
+    if (function != nullptr && function->address_taken()) {
+      AddTake(member, Taker::kData, {index, TargetKind::Function});
+    }
+  }
+  AddTakenImports(member, facts);
+  for (const flatbuffers::String* name : Items(facts.lookups())) AddLookup(member, TextOf(name));
+  for (const uint32_t type : Items(facts.open_lookup_types())) open_types_.insert(type);
+}
+
+void Reachability::AddTakenImports(const Member& member, const facts::SourceFacts& facts) {
+  const auto& local_functions = *member.module->policy()->tables().taken_functions();
+  for (uint32_t index = 0; index < local_functions.size(); ++index) {
+    const facts::TakenImport& taken = *facts.taken_imports()->Get(index);
+    const std::string_view name = TextOf(taken.symbol());
+    std::vector<Node> nodes = linkage_.Lookup(name, HashName(name)).nodes;
+    if (local_functions[index] != 0) nodes = {member.NodeOf(local_functions[index] - 1)};
+    for (const Node node : nodes) {
+      typed_imports_[&member].insert(node);
+      AddPointer(node, Items(taken.types()).size() != 0 ? Source::kTyped : Source::kRequested);
+      for (const uint32_t type : Items(taken.types())) nodes_of_type_[type].push_back(node);
+    }
+  }
+}
+
+void Reachability::Drain() {
+  while (!pending_.empty()) {
+    const Node node = pending_.back();
+    pending_.pop_back();
+    Visit(node);
+  }
+}
+
+void Reachability::Visit(Node node) {
+  const Member& member = linkage_.MemberOf(node);
+  const CodeMap& code = member.code();
+  const FunctionIndex function = member.FunctionOf(node);
+  const auto mark = [&](Node callee) { Mark(callee); };
+  for (const auto& call : code.CallsOf(function))
+    linkage_.ForEachCallee(member, call.target(), mark);
+  for (const auto& jump : code.JumpsOf(function))
+    linkage_.ForEachCallee(member, jump.target(), mark);
+
+  const bool is_compiled = member.module->FactsOf(function) != nullptr;
+  for (const code::Take& take : code.TakesOf(function)) {
+    AddTake(member, is_compiled ? Taker::kCompiledCode : Taker::kOtherCode, take.target());
+  }
+  for (const auto& lookup : code.LookupsOf(function)) AddLookup(member, code.Text(lookup.name()));
+  // For compiled code, the facts say where such a result goes.
+  has_open_lookup_in_library_ |= !is_compiled && code.Has(function, FunctionFlag::OpenLookup);
+  if (level_ == Reach::kReachable && member.arrival != Arrival::kDeparted) {
+    for (const code::SyscallUse& use : code.SyscallUsesOf(function)) syscalls_.set(use.number());
+  }
+}
+
+void Reachability::AddLookup(const Member& member, std::string_view name) {
+  for (const Node node : linkage_.Lookup(name, HashName(name)).nodes) {
+    const Member& owner = linkage_.MemberOf(node);
+    if (!member.is_system()) {
+      AddPointer(node, Source::kRequested);
+    } else if (&owner != &member) {
+      AddPointer(node, SystemSource(linkage_, node));
+      if (&owner != linkage_.members().data()) system_helpers_.insert(&owner);
+    }
+  }
+  // What it does with a lookup function of its own finding cannot be followed.
+  has_open_lookup_in_library_ |= !member.is_system() && IsLookupFunction(name);
+}
+
+void Reachability::AddTake(const Member& member, Taker taker, const code::Target& target) {
+  linkage_.ForEachCallee(
+      member, target, [&](Node node) { AddPointer(node, SourceOf(member, taker, target, node)); });
+  if (target.kind() == TargetKind::Import && taker != Taker::kCompiledCode && !member.is_system()) {
+    const CodeMap& code = member.code();
+    has_open_lookup_in_library_ |=
+        IsLookupFunction(code.Text(code.imports()[target.index()].name()));
+  }
+}
+
+Source Reachability::SourceOf(const Member& member, Taker taker, const code::Target& target,
+                              Node node) const {
+  if (member.is_system()) return SystemSource(linkage_, node);
+  const facts::Function* function = FactsOf(linkage_, node);
+  if (HasTypes(function)) return Source::kTyped;
+  const Source usual = member.arrival == Arrival::kStartup ? Source::kLibrary : Source::kRequested;
+  if (member.module->facts() == nullptr) return usual;
+  if (taker == Taker::kOtherCode) return Source::kRequested;
+  const auto typed = typed_imports_.find(&member);
+  if (typed != typed_imports_.end() && typed->second.contains(node)) return Source::kTyped;
+  if (target.kind() != TargetKind::Import) return function == nullptr ? Source::kRequested : usual;
+  // With -fno-plt, the code generator keeps the address of a direct callee in a register. Such a
+  // call has no type, and the import gets none.
+  return taker == Taker::kCompiledCode ? Source::kTyped : usual;
+}
+
+void Reachability::AddPointer(Node node, Source source) {
+  Mark(node);
+  if ((sources_[node] & BitOf(source)) != 0) return;
+  sources_[node] |= BitOf(source);
+  const facts::Function* function = source == Source::kTyped ? FactsOf(linkage_, node) : nullptr;
+  if (function == nullptr) return;
+  for (const uint32_t type : Items(function->types())) nodes_of_type_[type].push_back(node);
+}
+
+void Reachability::Mark(Node node) {
+  if (reach_[node] != Reach::kNever) return;
+  reach_[node] = level_;
+  pending_.push_back(node);
+}
+
+}  // namespace bastion::graph

@@ -1,0 +1,78 @@
+// Which functions can run, and who may hold a pointer to each.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "metadata/graph/linkage.h"
+#include "metadata/program_graph.h"
+
+namespace bastion::graph {
+
+// How a pointer to a function comes about. That decides which indirect calls may lead to it.
+enum class Source : uint8_t {
+  // Compiled code takes it, so a typed site must have one of its types.
+  kTyped,
+  // It has no type, and is meant for the program: a looked-up name, a function of a dlopened
+  // library
+  // or of another compiler's object.
+  kRequested,
+  // It has no type, and is probably a library's own business.
+  kLibrary,
+  kSystem,      // Only glibc holds it.
+  kSystemDoor,  // The same, and it is a door: execve in posix_spawn.
+  kAnyExport,   // A lookup by a computed name may yield it.
+};
+inline constexpr size_t kSourceCount = 6;
+
+class Reachability {
+ public:
+  explicit Reachability(const Linkage& linkage);
+
+  Reach ReachOf(Node node) const { return reach_[node]; }
+  const SyscallSet& syscalls() const { return syscalls_; }
+
+  std::vector<Node> NodesFrom(Source source) const;
+  std::span<const Node> NodesOfType(uint32_t type) const;
+
+  // Whether sites of this type (0: of none) call what compiled code looks up by a computed name.
+  bool IsOpenType(uint32_t type) const { return open_types_.contains(type); }
+  bool has_open_lookup_in_library() const { return has_open_lookup_in_library_; }
+  // glibc hands its own functions to the libraries that it looks names up in, such as libgcc_s.
+  bool CallsBackIntoSystem(const Member& member) const {
+    return system_helpers_.contains(&member) || member.code().tables().has_tls_descriptors();
+  }
+
+ private:
+  // Who computes an address.
+  enum class Taker : uint8_t { kData, kCompiledCode, kOtherCode };
+
+  void AddRoots(const Member& member);
+  void AddFacts(const Member& member, const facts::SourceFacts& facts);
+  void AddTakenImports(const Member& member, const facts::SourceFacts& facts);
+  void Drain();
+  void Visit(Node node);
+  void AddLookup(const Member& member, std::string_view name);
+  void AddTake(const Member& member, Taker taker, const code::Target& target);
+  Source SourceOf(const Member& member, Taker taker, const code::Target& target, Node node) const;
+  void AddPointer(Node node, Source source);
+  void Mark(Node node);
+
+  const Linkage& linkage_;
+  Reach level_ = Reach::kReachable;
+  std::vector<Node> pending_;
+  std::vector<Reach> reach_;
+  std::vector<uint8_t> sources_;  // A bit for each Source.
+  SyscallSet syscalls_;
+  std::unordered_map<uint32_t, std::vector<Node>> nodes_of_type_;
+  // For each member, the functions whose types it gives in SourceFacts.taken_imports.
+  std::unordered_map<const Member*, std::unordered_set<Node>> typed_imports_;
+  std::unordered_set<uint32_t> open_types_;
+  std::unordered_set<const Member*> system_helpers_;
+  bool has_open_lookup_in_library_ = false;
+};
+
+}  // namespace bastion::graph

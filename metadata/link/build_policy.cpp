@@ -1,0 +1,64 @@
+#include "metadata/link/build_policy.h"
+
+#include <optional>
+
+#include "metadata/analysis/analyse.h"
+#include "metadata/error.h"
+#include "metadata/facts.h"
+#include "metadata/link/placement.h"
+#include "metadata/policy.h"
+
+namespace bastion::link {
+namespace {
+
+using flatbuffers::FlatBufferBuilder;
+using flatbuffers::Offset;
+
+Offset<flatbuffers::Vector<uint8_t>> Nest(FlatBufferBuilder& builder, Bytes buffer) {
+  if (builder.GetSize() + buffer.size() > kMaxPolicySize) {
+    throw Error(ErrorKind::kTooLarge, "its policy would be larger than the limit of 1 GiB");
+  }
+  builder.ForceVectorAlignment(buffer.size(), 1, alignof(uint64_t));
+  return builder.CreateVector(buffer.data(), buffer.size());
+}
+
+// These maps only save time at launch, so a library that cannot be read now does not fail the link.
+std::optional<Offset<format::Library>> AddLibrary(FlatBufferBuilder& builder,
+                                                  const std::string& path) try {
+  const ElfImage image = ElfImage::Open(path);
+  const Bytes build_id = image.build_id();
+  if (build_id.empty() || Policy::EmbeddedIn(image)) return std::nullopt;
+  const auto map = Nest(builder, analysis::Analyse(image));
+  const auto name = builder.CreateString(path);
+  return format::CreateLibrary(builder, name,
+                               builder.CreateVector(build_id.data(), build_id.size()), map);
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<uint8_t> BuildPolicy(const ElfImage& image, Bytes facts, std::span<const Mark> marks,
+                                 std::span<const std::string> libraries) {
+  const std::vector<uint8_t> map = analysis::Analyse(image);
+  const CodeMap code(map);
+  const std::vector<uint8_t> aligned_facts(facts.begin(), facts.end());
+  Placements placed{.function_facts = std::vector<uint32_t>(code.functions().size())};
+  if (!facts.empty()) placed = PlaceFacts(image, code, VerifyFacts(aligned_facts), marks);
+
+  FlatBufferBuilder builder;
+  const auto own_map = Nest(builder, map);
+  const auto own_facts = facts.empty() ? 0 : Nest(builder, facts);
+  const auto placements = builder.CreateVectorOfStructs(placed.placements);
+  const auto function_facts = builder.CreateVector(placed.function_facts);
+  const auto taken_functions = builder.CreateVector(placed.taken_functions);
+  std::vector<Offset<format::Library>> maps;
+  for (const std::string& path : libraries) {
+    if (const auto library = AddLibrary(builder, path)) maps.push_back(*library);
+  }
+  builder.Finish(format::CreatePolicy(builder, own_map, own_facts, placements, function_facts,
+                                      taken_functions, builder.CreateVector(maps)));
+  return SealPolicy({builder.GetBufferPointer(), builder.GetSize()});
+}
+
+}  // namespace bastion::link

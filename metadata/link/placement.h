@@ -1,0 +1,27 @@
+// Joins the facts about the source with the machine code, through the marks (metadata/marks.h).
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "generated/policy_generated.h"
+#include "generated/source_facts_generated.h"
+#include "metadata/code_map.h"
+#include "metadata/elf_image.h"
+#include "metadata/marks.h"
+
+namespace bastion::link {
+
+// The fields of the same names in metadata/policy.fbs.
+struct Placements {
+  std::vector<format::Placement> placements;
+  std::vector<uint32_t> function_facts;
+  std::vector<uint32_t> taken_functions;
+};
+
+// Throws Error if a mark names something that the facts lack.
+Placements PlaceFacts(const ElfImage& image, const CodeMap& code, const facts::SourceFacts& facts,
+                      std::span<const Mark> marks);
+
+}  // namespace bastion::link

@@ -1,0 +1,128 @@
+#include "metadata/policy.h"
+
+#include <elf.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <string>
+
+#include "metadata/error.h"
+#include "metadata/facts.h"
+#include "metadata/sorted.h"
+
+namespace bastion {
+namespace {
+
+constexpr std::string_view kRebuild = "; build it again with bastion-cc";
+
+Error PolicyError(ErrorKind kind, const std::string& problem) {
+  return {kind, "its policy " + problem + std::string(kRebuild)};
+}
+
+void Require(bool holds) {
+  if (!holds) throw PolicyError(ErrorKind::kDamaged, "is damaged");
+}
+
+Error TooLarge() { return {ErrorKind::kTooLarge, "its policy is larger than the limit of 1 GiB"}; }
+
+Bytes Unseal(Bytes bytes) {
+  const auto header = ReadAt<PolicyHeader>(bytes, 0);
+  if (!header) throw PolicyError(ErrorKind::kTruncated, "is truncated");
+  Require(header->magic == kPolicyMagic);
+  if (header->version != kPolicyVersion) {
+    throw PolicyError(ErrorKind::kWrongVersion,
+                      "has format version " + std::to_string(header->version) +
+                          ", but this program reads version " + std::to_string(kPolicyVersion));
+  }
+  if (header->size > kMaxPolicySize) throw TooLarge();
+  const Bytes rest = bytes.subspan(sizeof(PolicyHeader));
+  if (header->size > rest.size()) throw PolicyError(ErrorKind::kTruncated, "is truncated");
+  Require(header->reserved == 0);
+  if (XXH3_64bits(rest.data(), header->size) != header->checksum) {
+    throw PolicyError(ErrorKind::kDamaged, "is damaged (the checksum is wrong)");
+  }
+  return rest.first(header->size);
+}
+
+const format::Policy* Verify(Bytes buffer) {
+  Require(reinterpret_cast<uintptr_t>(buffer.data()) % alignof(uint64_t) == 0);
+  flatbuffers::Verifier verifier(buffer.data(), buffer.size());
+  Require(format::VerifyPolicyBuffer(verifier));
+  return format::GetPolicy(buffer.data());
+}
+
+bool AllAtMost(const flatbuffers::Vector<uint32_t>& numbers, size_t limit) {
+  return std::all_of(numbers.begin(), numbers.end(), [&](uint32_t n) { return n <= limit; });
+}
+
+}  // namespace
+
+Policy::Policy(Bytes bytes)
+    : tables_(Verify(Unseal(bytes))),
+      code_(BytesIn(tables_->code_map())),
+      size_(sizeof(PolicyHeader) + ReadAt<PolicyHeader>(bytes, 0)->size),
+      facts_(tables_->facts() != nullptr ? &VerifyFacts(BytesIn(tables_->facts())) : nullptr) {
+  const size_t sites = facts_ != nullptr ? Items(facts_->sites()).size() : 0;
+  const size_t functions = facts_ != nullptr ? Items(facts_->functions()).size() : 0;
+  const size_t taken = facts_ != nullptr ? Items(facts_->taken_imports()).size() : 0;
+  const auto placements = SpanOf(tables_->placements());
+  Require(std::ranges::is_sorted(placements, {}, &format::Placement::end));
+  Require(std::ranges::all_of(placements, [&](const auto& at) { return at.site() < sites; }));
+  Require(tables_->function_facts()->size() == code_.functions().size());
+  Require(AllAtMost(*tables_->function_facts(), functions));
+  Require(tables_->taken_functions()->size() == taken);
+  Require(AllAtMost(*tables_->taken_functions(), code_.functions().size()));
+}
+
+std::optional<Policy> Policy::EmbeddedIn(const ElfImage& image) try {
+  // It is linked as the last segment, but patchelf may add others behind it.
+  for (const Segment& segment : image.segments()) {
+    const Bytes bytes = image.bytes().subspan(segment.file.start.value(), segment.file.size);
+    if (segment.type != PT_LOAD || ReadAt<std::array<char, 8>>(bytes, 0) != kPolicyMagic) continue;
+    const Policy policy(bytes);
+    if (!policy.code().Describes(image)) {
+      throw PolicyError(ErrorKind::kCodeMismatch,
+                        "does not match its code, which was changed after the link");
+    }
+    return policy;
+  }
+  return std::nullopt;
+} catch (const Error& error) {
+  throw error.About(image.name());
+}
+
+std::span<const format::Placement> Policy::PlacementsAt(LinkAddress end) const {
+  const auto offset = code_.OffsetOf(end);
+  if (!offset) return {};
+  return Between(SpanOf(tables_->placements()), *offset, *offset, &format::Placement::end);
+}
+
+const facts::Site& Policy::SiteOf(const format::Placement& placement) const {
+  return *facts_->sites()->Get(placement.site());
+}
+
+const facts::Function* Policy::FactsOf(FunctionIndex function) const {
+  const uint32_t number = tables_->function_facts()->Get(function);
+  return number == 0 ? nullptr : facts_->functions()->Get(number - 1);
+}
+
+std::optional<Bytes> Policy::FindLibraryMap(const ElfImage& library) const {
+  const Bytes build_id = library.build_id();
+  for (const format::Library* entry : *tables_->libraries()) {
+    if (build_id.empty() || !std::ranges::equal(BytesIn(entry->build_id()), build_id)) continue;
+    const Bytes map = BytesIn(entry->code_map());
+    if (CodeMap(map).Describes(library)) return map;
+  }
+  return std::nullopt;
+}
+
+std::vector<uint8_t> SealPolicy(Bytes buffer) {
+  if (buffer.size() > kMaxPolicySize) throw TooLarge();
+  const PolicyHeader header{kPolicyMagic, kPolicyVersion, 0, buffer.size(),
+                            XXH3_64bits(buffer.data(), buffer.size())};
+  std::vector<uint8_t> sealed(BytesOf(header).begin(), BytesOf(header).end());
+  sealed.insert(sealed.end(), buffer.begin(), buffer.end());
+  return sealed;
+}
+
+}  // namespace bastion
