@@ -1,4 +1,4 @@
-"""Holds many threads, many children and a loaded nginx under the monitor, and watches the monitor."""
+"""Holds many threads, many children and a loaded nginx under the monitor."""
 
 import argparse
 import subprocess
@@ -90,7 +90,8 @@ def stress_children(targets: Targets, program: Path) -> None:
 def stress_nginx(targets: Targets, seconds: int) -> None:
     built = recipes.build(recipes.NGINX, PROTECTED)
     heading(f"nginx with 32 workers, {seconds} s of load, and a reload every {RELOAD_SECONDS} s")
-    samples, requests = [], 0
+    samples: list[Sample] = []
+    requests = 0
     with (
         public_folder() as folder,
         Nginx(built, folder, monitor=["--strict"], workers=32) as server,

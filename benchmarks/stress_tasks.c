@@ -85,7 +85,8 @@ static pid_t StartChild(void) {
 
 static void RunChildren(int count) {
   static const int kSignals[] = {0, SIGURG, SIGURG, SIGTERM, SIGKILL, SIGSTOP, SIGWINCH};
-  signal(SIGURG, CheckedCall);
+  const struct sigaction calling = {.sa_handler = CheckedCall, .sa_flags = SA_RESTART};
+  sigaction(SIGURG, &calling, NULL);
   srandom(1);
   for (int started = 0; started < count; started += kChildrenAtOnce) {
     if (started == count / 10 / kChildrenAtOnce * kChildrenAtOnce) Checkpoint(started);

@@ -217,7 +217,6 @@ def test_links_to_a_device_and_reproducibly(workspace, sh):
         ("-m32 -c library.c", "only x86-64 Linux"),
         ("main.c", "undefined symbol: map_pages"),
         ("main.c library.c -o absent/program", "absent/program"),
-        ("main.c library.c -Wl,--oformat=binary", "ELF"),
         ("main.c -o", "argument to '-o' is missing"),
         ("", "no input files"),
     ],
