@@ -103,6 +103,11 @@ bool IsWrappedBitcode(std::string_view bytes) {
   return false;
 }
 
+bool IsSharedLibrary(std::string_view bytes) {
+  const auto header = ReadAt<Elf64_Ehdr>(bytes, 0);
+  return header && bytes.starts_with(ELFMAG) && header->e_type == ET_DYN;
+}
+
 void AddObject(std::string_view bytes, Contents& contents) {
   const bool bitcode = IsBareBitcode(bytes) || IsWrappedBitcode(bytes);
   contents.bitcode |= bitcode;
@@ -140,7 +145,7 @@ Contents ContentsOf(std::string_view bytes) {
   Contents contents;
   if (bytes.starts_with(ARMAG)) {
     AddMembers(bytes, contents);
-  } else {
+  } else if (!IsSharedLibrary(bytes)) {
     AddObject(bytes, contents);
   }
   return contents;

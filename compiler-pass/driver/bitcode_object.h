@@ -22,7 +22,7 @@ struct Contents {
   bool machine_code = false;
 };
 
-// A file that is neither bitcode nor an archive of objects counts as machine code.
+// A shared library has nothing. Any other file that is not understood counts as machine code.
 Contents ContentsOf(std::string_view bytes);
 
 }  // namespace bastion::driver

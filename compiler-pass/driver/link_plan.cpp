@@ -12,9 +12,28 @@ std::string_view WithOneDash(std::string_view word) {
 
 // The word after one of these is its value, even if it looks like an option or an input.
 bool TakesValue(std::string_view option) {
-  return IsOneOf(option, {"-o", "-output", "-m", "-dynamic-linker", "-dependency-file", "-Map",
-                          "-soname", "-h", "-rpath", "-R", "-L", "-T", "-script", "-z", "-e", "-u",
-                          "-version-script", "-mllvm", "-plugin-opt"});
+  return IsOneOf(option, {"-o",
+                          "-output",
+                          "-m",
+                          "-dynamic-linker",
+                          "-dependency-file",
+                          "-Map",
+                          "-soname",
+                          "-h",
+                          "-rpath",
+                          "-R",
+                          "-L",
+                          "-l",
+                          "-library",
+                          "-library-path",
+                          "-T",
+                          "-script",
+                          "-z",
+                          "-e",
+                          "-u",
+                          "-version-script",
+                          "-mllvm",
+                          "-plugin-opt"});
 }
 
 class Planner {
@@ -30,7 +49,7 @@ class Planner {
       if (TakesValue(option) && i + 1 < arguments.size()) {
         const std::string& value = arguments[++i];
         if (ReadValue(option, value)) Append(plan_.linker, {word, value});
-      } else if (word.starts_with('-') && equals != std::string::npos) {
+      } else if (word.starts_with('-') && !word.starts_with("-L") && equals != std::string::npos) {
         const std::string name = word.substr(0, equals);
         if (ReadValue(WithOneDash(name), word.substr(equals + 1))) plan_.linker.push_back(word);
       } else if (ReadWord(option)) {
@@ -50,6 +69,8 @@ class Planner {
       plan_.output = value;
       return false;
     }
+    if (IsOneOf(option, {"-L", "-library-path"})) plan_.library_folders.push_back(value);
+    if (IsOneOf(option, {"-l", "-library"})) plan_.inputs.push_back({"-l" + value, only_archives_});
     if (option == "-m") emulation_ = value;
     if (option == "-dynamic-linker") has_interpreter_ = true;
     if (option == "-dependency-file") plan_.dependency_file = value;
@@ -65,7 +86,14 @@ class Planner {
     if (IsOneOf(word, {"-r", "-i", "-relocatable"})) plan_.kind = OutputKind::kRelocatable;
     if (IsOneOf(word, {"-version", "-help"})) plan_.only_prints = true;
     if (word == "-no-dynamic-linker") has_interpreter_ = false;
-    if (!word.starts_with('-') || word.starts_with("-l")) plan_.inputs.emplace_back(word);
+    if (IsOneOf(word, {"-E", "-export-dynamic"})) plan_.exports_all = true;
+    if (word == "-no-export-dynamic") plan_.exports_all = false;
+    if (IsOneOf(word, {"-Bstatic", "-static", "-dn", "-non_shared"})) only_archives_ = true;
+    if (IsOneOf(word, {"-Bdynamic", "-dy", "-call_shared"})) only_archives_ = false;
+    if (word.starts_with("-L")) plan_.library_folders.emplace_back(word.substr(2));
+    if (!word.starts_with('-') || word.starts_with("-l")) {
+      plan_.inputs.push_back({std::string(word), only_archives_});
+    }
     return true;
   }
 
@@ -83,6 +111,7 @@ class Planner {
   LinkPlan plan_;
   std::string emulation_ = "elf_x86_64";
   bool has_interpreter_ = false;
+  bool only_archives_ = false;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "compiler-pass/driver/bitcode_object.h"
 #include "compiler-pass/driver/files.h"
+#include "compiler-pass/driver/link_inputs.h"
 #include "compiler-pass/driver/link_plan.h"
 #include "compiler-pass/driver/process.h"
 #include "compiler-pass/driver/response_file.h"
@@ -29,18 +30,6 @@ int RunLinker(const LinkPlan& plan, const Arguments& more, const PendingOutput& 
   return RunTool(BASTION_LLD, arguments);
 }
 
-Contents ContentsOfInputs(const LinkPlan& plan) {
-  Contents all;
-  for (const std::string& input : plan.inputs) {
-    all.machine_code |= input.starts_with("-l");
-    if (!IsRegularFile(input)) continue;
-    const Contents contents = ContentsOf(ReadFile(input));
-    all.bitcode |= contents.bitcode;
-    all.machine_code |= contents.machine_code;
-  }
-  return all;
-}
-
 // Bitcode stays bitcode, so that the final link still sees the whole program.
 int LinkRelocatable(const LinkPlan& plan, const PendingOutput& output) {
   const Contents contents = ContentsOfInputs(plan);
@@ -61,6 +50,14 @@ int LinkRelocatable(const LinkPlan& plan, const PendingOutput& output) {
 }
 
 int LinkProtected(const LinkPlan& plan, const PendingOutput& output) {
+  // A symbol that the pass must keep visible is then only exported. With machine code in the link,
+  // it might be used by code that the pass cannot see.
+  if (plan.kind == OutputKind::kExecutable && plan.exports_all &&
+      !ContentsOfInputs(plan).machine_code) {
+    setenv("BASTION_EXPORT_ALL", "1", 1);
+  } else {
+    unsetenv("BASTION_EXPORT_ALL");
+  }
   const std::string folder = OwnFolder();
   const Arguments protection = {
       LoadPass(plan.kind == OutputKind::kShared ? "shared" : "executable"),
@@ -70,9 +67,7 @@ int LinkProtected(const LinkPlan& plan, const PendingOutput& output) {
       "--eh-frame-hdr",
   };
   if (const int status = RunLinker(plan, protection, output)) return status;
-#if __has_include("metadata/embed_policy.cpp")
   EmbedPolicy(output.path());
-#endif
   return plan.strip ? RunTool(BASTION_STRIP, {"--strip-all-gnu", output.path()}) : 0;
 }
 

@@ -57,7 +57,7 @@ TEST(ResponseFile, NestsButDoesNotLoop) {
 TEST(BitcodeObject, BitcodeIsRecognisedBareOrWrapped) {
   EXPECT_THAT(ContentsOf(kBitcode), FieldsAre(true, false));
   EXPECT_THAT(ContentsOf(WrapBitcode(kBitcode, true)), FieldsAre(true, false));
-  EXPECT_THAT(ContentsOf(ReadFile("/proc/self/exe")), FieldsAre(false, true));
+  EXPECT_THAT(ContentsOf("\177ELF and so on"), FieldsAre(false, true));
 }
 
 TEST(BitcodeObject, AnArchiveHasWhatItsMembersHave) {

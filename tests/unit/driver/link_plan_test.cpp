@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "compiler-pass/driver/files.h"
+#include "compiler-pass/driver/link_inputs.h"
 #include "compiler-pass/driver/response_file.h"
 
 namespace bastion::driver {
@@ -10,6 +12,7 @@ namespace {
 using ::testing::AnyOf;
 using ::testing::Contains;
 using ::testing::ElementsAre;
+using ::testing::FieldsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::ThrowsMessage;
@@ -44,9 +47,35 @@ TEST(LinkPlan, CodeFoldingIsOffWhateverTheUserSaid) {
 }
 
 TEST(LinkPlan, FindsInputsAndTheDependencyFile) {
-  const LinkPlan plan = Plan("-r -L lib -z now a=b.o -lm --dependency-file=deps c.a");
-  EXPECT_THAT(plan.inputs, ElementsAre("a=b.o", "-lm", "c.a"));
+  const LinkPlan plan =
+      Plan("-r -L lib -z now a=b.o -lm -Lx=y --dependency-file=deps -Bstatic -l z");
+  EXPECT_THAT(plan.inputs, ElementsAre(FieldsAre("a=b.o", false), FieldsAre("-lm", false),
+                                       FieldsAre("-lz", true)));
+  EXPECT_THAT(plan.library_folders, ElementsAre("lib", "x=y"));
   EXPECT_EQ(plan.dependency_file, "deps");
+}
+
+TEST(LinkPlan, KnowsWhenEverySymbolIsExported) {
+  EXPECT_TRUE(PlanDynamic("-export-dynamic").exports_all);
+  EXPECT_FALSE(PlanDynamic("-E --no-export-dynamic").exports_all);
+}
+
+TEST(LinkInputs, ALibraryBringsMachineCodeOnlyAsAnArchive) {
+  const ScratchFile scratch;
+  const std::string folder = scratch.path().substr(0, scratch.path().rfind('/'));
+  const ScratchFile archive(folder + "/libx.a");
+  const ScratchFile shared(folder + "/libx.so");
+  const auto brings_machine_code = [&](const std::string& line) {
+    return ContentsOfInputs(PlanDynamic("-L" + folder + " " + line)).machine_code;
+  };
+  WriteFile(archive.path(), "!<thin>\n");
+  EXPECT_TRUE(brings_machine_code("-lx"));
+
+  WriteFile(shared.path(), "");
+  EXPECT_FALSE(brings_machine_code("-lx /usr/lib/x86_64-linux-gnu/crti.o"));
+  EXPECT_TRUE(brings_machine_code("-Bstatic -lx"));
+  EXPECT_TRUE(brings_machine_code("-l:libx.a"));
+  EXPECT_TRUE(brings_machine_code(archive.path()));
 }
 
 TEST(LinkPlan, RefusesWhatCannotBeProtected) {
