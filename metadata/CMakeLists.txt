@@ -49,6 +49,7 @@ add_library(bastion_metadata STATIC
   analysis/references.cpp
   analysis/unwind_tables.cpp
   analysis/value_flow.cpp
+  graph/call_types.cpp
   graph/edges.cpp
   graph/linkage.cpp
   graph/reachability.cpp
@@ -69,3 +70,5 @@ add_custom_command(
   DEPENDS placeholder.s)
 add_custom_target(bastion_placeholder ALL DEPENDS ${BASTION_LIB_DIR}/placeholder.o)
 add_dependencies(bastion_metadata bastion_placeholder)
+
+add_subdirectory(tool)

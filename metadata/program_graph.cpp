@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "metadata/facts.h"
+#include "metadata/graph/call_types.h"
 #include "metadata/graph/syscall_origin.h"
 
 namespace bastion {
@@ -199,6 +200,10 @@ Reach ProgramGraph::ReachOf(FunctionRef function) const {
   return state_->reachability.ReachOf(*node);
 }
 
+CallTypes ProgramGraph::FindCallTypes() const {
+  return graph::FindCallTypes(state_->linkage, state_->reachability, state_->edges);
+}
+
 Edge ProgramGraph::EdgeTo(CodePoint return_address, FunctionRef callee) const {
   const auto judge = [&] {
     const Member* member = state_->linkage.Find(return_address.module);
@@ -234,8 +239,7 @@ bool ProgramGraph::IsSignalReturn(CodePoint return_address) const {
   if (state_->linkage.Find(return_address.module) == nullptr) return false;
   const CodeMap& code = return_address.module->code();
   const auto function = code.FunctionAt(return_address.address);
-  // glibc's FDE starts one byte early, for the unwinders that look before a return address.
-  if (!function || return_address.address - code.RangeOf(*function).start > 1) return false;
+  if (!function || return_address.address != code.RangeOf(*function).start) return false;
   return std::ranges::any_of(code.SyscallUsesOf(*function),
                              [](const auto& use) { return use.number() == SYS_rt_sigreturn; });
 }

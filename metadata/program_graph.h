@@ -70,6 +70,13 @@ struct SyscallOrigin {
   std::array<ArgumentValues, 6> arguments;
 };
 
+// The call types of the paper. A reachable call is in one of these sets or in both.
+struct CallTypes {
+  SyscallSet direct;
+  // Code outside glibc may hold a pointer to a library function that makes the call.
+  SyscallSet indirect;
+};
+
 class ProgramGraph;
 using GraphPtr = std::shared_ptr<const ProgramGraph>;
 
@@ -93,6 +100,7 @@ class ProgramGraph {
   // What a filter may allow. A call outside this set can still be legitimate: see TraceSyscall.
   const SyscallSet& reachable_syscalls() const;
   Reach ReachOf(FunctionRef function) const;
+  CallTypes FindCallTypes() const;  // For display; it walks the whole graph.
 
   // May the call that returns to `return_address` have `callee` as the next frame? It covers tail
   // jumps, .cold parts, PLT stubs, lazy binding and IFUNCs. A repeated query is one hash lookup.

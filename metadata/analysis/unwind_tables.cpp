@@ -166,6 +166,14 @@ RawFde ReadFde(const ElfImage& image, LinkAddress address, std::map<LinkAddress,
   return fde;
 }
 
+// The FDE of a signal trampoline starts on the last byte of the padding before it, for the sake of
+// unwinders that look before a return address. That byte need not be an instruction.
+void SkipLeadIn(const CodeBytes& code, LinkRange& range) {
+  constexpr uint8_t kNop = 0x90;
+  const auto first = ReadAt<uint8_t>(code.From(range.start), 0);
+  if (range.size > 1 && (first == 0 || first == kNop)) range = {range.start + 1, range.size - 1};
+}
+
 using Frame = std::unique_ptr<Dwarf_Frame, decltype(&std::free)>;
 
 Frame FrameAt(Dwarf_CFI* cfi, LinkAddress address) {
@@ -184,6 +192,7 @@ UnwindTables::UnwindTables(const ElfImage& image, const CodeBytes& code) {
   for (const LinkAddress address : ListFdes(image)) all.push_back(ReadFde(image, address, cies));
   std::ranges::sort(all, {}, [](const RawFde& fde) { return fde.range.start; });
   for (RawFde& fde : all) {
+    if (fde.is_signal_frame) SkipLeadIn(code, fde.range);
     const LinkAddress end =
         fde.range.start + std::min<uint64_t>(fde.range.size, code.From(fde.range.start).size());
     if (!fdes_.empty()) fde.range.start = std::max(fde.range.start, fdes_.back().range.end());

@@ -121,12 +121,15 @@ Edge Edges::Judge(const Member& member, const code::Transfer& call, Node callee)
   return is_wrong_type ? Edge::kWrongType : best;
 }
 
+bool Edges::IsHeldOutsideSystem(Node node) const {
+  return std::ranges::any_of(std::array{Source::kTyped, Source::kRequested, Source::kLibrary},
+                             [&](Source source) { return ClosureOf(source).Contains(node); });
+}
+
 bool Edges::MayBeEnteredIndirectly(Node node) const {
-  using enum Source;
-  const auto holds = [&](Source source) { return ClosureOf(source).Contains(node); };
-  return IsPassage(node) ||
-         std::ranges::any_of(std::array{kTyped, kRequested, kLibrary, kSystem}, holds) ||
-         (reachability_.IsOpenType(0) && holds(kAnyExport));
+  return IsPassage(node) || IsHeldOutsideSystem(node) ||
+         ClosureOf(Source::kSystem).Contains(node) ||
+         (reachability_.IsOpenType(0) && ClosureOf(Source::kAnyExport).Contains(node));
 }
 
 std::optional<std::vector<Node>> Edges::DirectChain(const Member& member,

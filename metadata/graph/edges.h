@@ -20,6 +20,8 @@ class Edges {
 
   Edge Judge(const Member& member, const code::Transfer& call, Node callee) const;
   bool MayBeEnteredIndirectly(Node node) const;
+  // Whether a pointer that code outside glibc is known to hold leads to it.
+  bool IsHeldOutsideSystem(Node node) const;
 
   // All the functions that a direct call can come to with no further frame; nothing if there is a
   // pointer on the way.

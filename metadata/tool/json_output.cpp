@@ -1,0 +1,144 @@
+#include <nlohmann/json.hpp>
+
+#include "metadata/facts.h"
+#include "metadata/text.h"
+#include "metadata/tool/output.h"
+
+namespace bastion::tool {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kOutputVersion = 1;
+
+Json TextOrNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+Json Heading(const Module& program) {
+  return {
+      {"version", kOutputVersion}, {"program", program.name()}, {"policy_version", kPolicyVersion}};
+}
+
+// Pure ASCII, so that a program's own text cannot act on a terminal.
+void Print(const Json& document, std::ostream& out) {
+  out << document.dump(2, ' ', true, Json::error_handler_t::replace) << '\n';
+}
+
+void AddPlace(const SourceLine& where, Json& object) {
+  object["function"] = TextOrNull(where.function);
+  object["file"] = TextOrNull(where.file);
+  object["line"] = where.file.empty() ? Json() : Json(where.line);
+}
+
+Json ToJson(const Level& level) {
+  const facts::Evidence& evidence = *level.evidence;
+  Json object{{"grade", NameOf(evidence.grade())}};
+  if (!level.constants.empty()) object["constants"] = level.constants;
+  if (!level.strings.empty()) object["strings"] = level.strings;
+  if (!TextOf(evidence.reason()).empty()) object["reason"] = TextOf(evidence.reason());
+  if (evidence.where() != nullptr) AddPlace(LineOf(evidence.where()), object);
+  if (evidence.closed_world()) object["closed_world"] = true;
+  return object;
+}
+
+Json ToJson(const GradedArgument& argument) {
+  Json object{{"position", argument.position},
+              {"name", argument.name},
+              {"grade", NameOf(argument.grade())}};
+  for (const Level& level : argument.levels) object[std::string(level.name)] = ToJson(level);
+  return object;
+}
+
+Json ToJson(const Holder& holder) {
+  Json callers = Json::array();
+  for (const Caller& caller : holder.callers) {
+    Json object{{"edge", caller.edge == Edge::kDirect ? "direct" : "typed"}};
+    AddPlace(caller.where, object);
+    callers.push_back(std::move(object));
+  }
+  return {{"function", holder.function},
+          {"reachable", holder.is_reachable},
+          {"address_taken", holder.is_address_taken},
+          {"callers", std::move(callers)},
+          {"untyped_callers", holder.untyped_callers}};
+}
+
+Json ToJson(const ProgramGraph& graph, const SensitiveSite& site) {
+  Json object{{"syscall", site.call != nullptr ? Json(site.call->name) : Json()},
+              {"set", TextOrNull(SetOf(site.call))},
+              {"door", TextOrNull(site.door)},
+              {"indirect", site.is_indirect},
+              {"compiled", site.is_compiled}};
+  AddPlace(site.where, object);
+  for (const char* list : {"addresses", "arguments", "holders"}) object[list] = Json::array();
+  for (const LinkAddress end : site.ends) object["addresses"].push_back(Hex(end.value()));
+  for (const GradedArgument& argument : site.arguments)
+    object["arguments"].push_back(ToJson(argument));
+  for (const Holder& holder : FindHolders(graph, site)) object["holders"].push_back(ToJson(holder));
+  return object;
+}
+
+Json ReachableCalls(const ProgramGraph& graph) {
+  const CallTypes types = graph.FindCallTypes();
+  Json calls = Json::array();
+  for (int number = 0; number < kSyscallLimit; ++number) {
+    if (!graph.reachable_syscalls()[number]) continue;
+    calls.push_back({{"name", SyscallName(number)},
+                     {"number", number},
+                     {"set", TextOrNull(SetOf(FindSensitiveCall(number)))},
+                     {"direct", types.direct.test(number)},
+                     {"indirect", types.indirect.test(number)}});
+  }
+  return calls;
+}
+
+Json ToJson(const GradeCounts& grades) {
+  Json object;
+  for (size_t i = 0; i < kGradeNames.size(); ++i)
+    object[std::string(kGradeNames[i])] = grades.counts[i];
+  object["total"] = grades.total();
+  object["checked_share"] = grades.checked_share();
+  return object;
+}
+
+Json ToJson(const ArgumentCounts& counts) {
+  Json object{{"sites", counts.sites},
+              {"unbound_sites", counts.unbound_sites},
+              {"overall", ToJson(counts.overall)}};
+  for (const char* level : {"value", "pointee", "elements"}) {
+    object[level] = ToJson(counts.levels.contains(level) ? counts.levels.at(level) : GradeCounts());
+  }
+  return object;
+}
+
+Json ToJson(std::span<const Row> rows) {
+  Json object;
+  for (const Row& row : rows) object[std::string(row.key)] = row.count;
+  return object;
+}
+
+}  // namespace
+
+void ShowAsJson(const ProgramGraph& graph, std::span<const SensitiveSite> sites,
+                std::ostream& out) {
+  Json document = Heading(graph.program());
+  for (const ModulePtr& module : graph.modules()) {
+    document["modules"].push_back({{"path", module->name()},
+                                   {"build_id", TextOrNull(HexBytes(module->image().build_id()))},
+                                   {"map", NameOf(module->map_source())}});
+  }
+  document["sites"] = Json::array();
+  for (const SensitiveSite& site : sites) document["sites"].push_back(ToJson(graph, site));
+  document["reachable_calls"] = ReachableCalls(graph);
+  Print(document, out);
+}
+
+void StatsAsJson(const Module& program, const Statistics& statistics, std::ostream& out) {
+  Json document = Heading(program);
+  document["instrumentation"] = ToJson(statistics.instrumentation);
+  document["graph"] = ToJson(statistics.graph);
+  document["arguments"] = {{"default", ToJson(statistics.default_set)},
+                           {"files", ToJson(statistics.files_set)}};
+  Print(document, out);
+}
+
+}  // namespace bastion::tool

@@ -1,0 +1,201 @@
+#include "metadata/tool/sites.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "metadata/facts.h"
+#include "metadata/sorted.h"
+#include "metadata/text.h"
+
+namespace bastion::tool {
+namespace {
+
+bool IsRuntime(const Module& module, LinkAddress end) {
+  const auto function = module.code().FunctionAt(end - 1);
+  const facts::Function* facts = function ? module.FactsOf(*function) : nullptr;
+  const std::string_view symbol = facts != nullptr ? TextOf(facts->symbol()) : "";
+  return symbol.starts_with("__bastion_") || symbol.starts_with("ctx_write_mem") ||
+         symbol.starts_with("ctx_bind_");
+}
+
+std::string NameOf(const Module& module, FunctionIndex function) {
+  const std::string name = module.FunctionName(function);
+  return name.empty() ? Hex(module.code().RangeOf(function).start.value()) : name;
+}
+
+SourceLine LineAt(const Module& module, LinkAddress end) {
+  const facts::Site* site = module.SiteAt(end);
+  SourceLine line;
+  if (site != nullptr && Items(site->locations()).size() != 0)
+    line = LineOf(site->locations()->Get(0));
+  const auto function = module.code().FunctionAt(end - 1);
+  if (line.function.empty() && function) line.function = NameOf(module, *function);
+  return line;
+}
+
+GradedArgument Grade(const facts::Argument& argument, const Door& door, const SensitiveCall* call,
+                     unsigned count) {
+  const auto& constants = Items(argument.constants());
+  GradedArgument graded{argument.parameter() + 1U,
+                        ParameterOf(door, call, argument.parameter(), count).name,
+                        {{"value", argument.value(), {constants.begin(), constants.end()}}}};
+  if (argument.pointee() != nullptr) {
+    Level& level = graded.levels.emplace_back(Level{"pointee", argument.pointee()});
+    for (const auto* text : Items(argument.strings())) level.strings.push_back(TextOf(text));
+  }
+  if (argument.elements() != nullptr) graded.levels.push_back({"elements", argument.elements()});
+  return graded;
+}
+
+class SiteFinder {
+ public:
+  explicit SiteFinder(const Module& module) : module_(module), code_(module.code()) {}
+
+  std::vector<SensitiveSite> Find() && {
+    for (const code::Transfer& call : code_.calls()) AddTransfer(call);
+    for (const code::Transfer& jump : code_.jumps()) AddTransfer(jump);
+    for (const code::Operands& syscall : code_.syscalls()) {
+      const LinkAddress end = code_.AddressOf(syscall.end());
+      if (!IsRuntime(module_, end)) AddNumbered("", end, &syscall);
+    }
+    std::ranges::sort(sites_, {}, [](const SensitiveSite& site) {
+      return std::tie(site.where.file, site.where.line, site.ends.front(), site.door);
+    });
+    return std::move(sites_);
+  }
+
+ private:
+  void AddTransfer(const code::Transfer& transfer) {
+    const LinkAddress end = code_.AddressOf(transfer.end());
+    const auto function = code_.FunctionAt(end - 1);
+    if (!function || code_.Has(*function, code::FunctionFlag::Stub)) return;
+    if (IsRuntime(module_, end) || AddBindings(end)) return;
+    if (transfer.target().kind() != code::TargetKind::Import) return;
+    const Door* door = FindDoor(code_.Text(code_.imports()[transfer.target().index()].name()));
+    if (door == nullptr) return;
+    if (door->kind == DoorKind::kRaw)
+      return AddNumbered(door->name, end, code_.WrapperCallEndingAt(end));
+    AddUnbound(door->name, door->routes.front().call, end);
+  }
+
+  void AddNumbered(std::string_view door, LinkAddress end, const code::Operands* operands) {
+    std::span<const uint64_t> numbers;
+    if (operands != nullptr) numbers = code_.ConstantsOf(code_.ValueOf(*operands, 0));
+    if (numbers.empty()) AddUnbound(door, nullptr, end);
+    for (const uint64_t number : numbers) {
+      const SensitiveCall* call = FindSensitiveCall(static_cast<int>(number));
+      if (call != nullptr) AddUnbound(door, call, end);
+    }
+  }
+
+  void AddUnbound(std::string_view door, const SensitiveCall* call, LinkAddress end) {
+    const SourceLine where = LineAt(module_, end);
+    // Without a source line, nothing shows that two calls are copies of one.
+    const uint64_t place = where.file.empty() ? end.value() : where.line;
+    const auto [entry, is_new] =
+        unbound_.try_emplace({where.file, place, door, call}, sites_.size());
+    if (is_new) {
+      sites_.push_back({.door = std::string(door),
+                        .call = call,
+                        .where = where,
+                        .is_compiled = module_.SiteAt(end) != nullptr});
+    }
+    sites_[entry->second].ends.push_back(end);
+  }
+
+  // False if the call enters no door as far as the facts say.
+  bool AddBindings(LinkAddress end) {
+    const facts::Site* site = module_.SiteAt(end);
+    if (site == nullptr || site->binding() == 0) return false;
+    const facts::Binding& binding = *module_.facts()->bindings()->Get(site->binding() - 1);
+    for (const facts::DoorUse* use : Items(binding.doors())) {
+      const Door* door = FindDoor(TextOf(use->door()));
+      if (door == nullptr) continue;
+      const auto [entry, is_new] = bound_.try_emplace({site->binding(), use}, sites_.size());
+      if (is_new) {
+        sites_.push_back(Describe(*door, *use));
+        sites_.back().where =
+            binding.where() != nullptr ? LineOf(binding.where()) : LineAt(module_, end);
+      }
+      sites_[entry->second].is_indirect |= TextOf(site->callee()).empty();
+      sites_[entry->second].ends.push_back(end);
+    }
+    return Items(binding.doors()).size() != 0;
+  }
+
+  static SensitiveSite Describe(const Door& door, const facts::DoorUse& use) {
+    const bool is_raw = door.kind == DoorKind::kRaw;
+    SensitiveSite site{
+        .door = std::string(door.name),
+        .call = is_raw ? FindSensitiveCall(TextOf(use.syscall())) : door.routes.front().call,
+        .is_compiled = true};
+    unsigned count = 0;
+    for (const auto* argument : Items(use.arguments())) {
+      count = std::max(count, argument->parameter() + 1U);
+    }
+    for (const facts::Argument* argument : Items(use.arguments())) {
+      site.arguments.push_back(Grade(*argument, door, site.call, count));
+    }
+    return site;
+  }
+
+  const Module& module_;
+  const CodeMap& code_;
+  std::vector<SensitiveSite> sites_;
+  std::map<std::pair<uint32_t, const facts::DoorUse*>, size_t> bound_;
+  std::map<std::tuple<std::string, uint64_t, std::string_view, const SensitiveCall*>, size_t>
+      unbound_;
+};
+
+Holder DescribeHolder(const ProgramGraph& graph, FunctionRef function) {
+  const Module& module = *function.module;
+  Holder holder{NameOf(module, function.index), graph.ReachOf(function) != Reach::kNever,
+                graph.MayBeEnteredIndirectly(function)};
+  for (const code::Transfer& call : module.code().calls()) {
+    const LinkAddress end = module.code().AddressOf(call.end());
+    const Edge edge = graph.EdgeTo({&module, end}, function);
+    if (edge == Edge::kDirect || edge == Edge::kTyped)
+      holder.callers.push_back({LineAt(module, end), edge});
+    const bool is_indirect = call.target().kind() == code::TargetKind::Indirect;
+    if (edge == Edge::kUntyped && is_indirect) ++holder.untyped_callers;
+  }
+  SortUnique(holder.callers, [](const Caller& caller) {
+    return std::tie(caller.edge, caller.where.file, caller.where.line, caller.where.function);
+  });
+  return holder;
+}
+
+}  // namespace
+
+SourceLine LineOf(const facts::Location* location) {
+  if (location == nullptr) return {};
+  return {Demangle(TextOf(location->function())), std::string(TextOf(location->file())),
+          location->line()};
+}
+
+facts::Grade GradedArgument::grade() const {
+  facts::Grade weakest = facts::Grade::Constant;
+  for (const Level& level : levels) weakest = std::max(weakest, level.evidence->grade());
+  return weakest;
+}
+
+std::vector<SensitiveSite> FindSensitiveSites(const Module& module) {
+  return SiteFinder(module).Find();
+}
+
+std::vector<Holder> FindHolders(const ProgramGraph& graph, const SensitiveSite& site) {
+  const Module& module = graph.program();
+  std::set<FunctionIndex> functions;
+  for (const LinkAddress end : site.ends) {
+    if (const auto function = module.code().FunctionAt(end - 1)) functions.insert(*function);
+  }
+  std::vector<Holder> holders;
+  holders.reserve(functions.size());
+  for (const FunctionIndex index : functions)
+    holders.push_back(DescribeHolder(graph, {&module, index}));
+  return holders;
+}
+
+}  // namespace bastion::tool

@@ -1,0 +1,68 @@
+// The places where a module's own code makes a sensitive call.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "metadata/program_graph.h"
+
+namespace bastion::tool {
+
+struct SourceLine {
+  std::string function;
+  std::string file;  // Empty if it is not known.
+  uint32_t line = 0;
+};
+
+SourceLine LineOf(const facts::Location* location);
+
+struct Level {
+  std::string_view name;  // "value", "pointee" or "elements"
+  const facts::Evidence* evidence;
+  std::vector<uint64_t> constants;
+  std::vector<std::string_view> strings;
+};
+
+struct GradedArgument {
+  unsigned position;  // Among the door's parameters, from 1.
+  std::string_view name;
+  std::vector<Level> levels;
+
+  facts::Grade grade() const;  // That of its weakest level.
+};
+
+// One call in the source, seen as a call of one door.
+struct SensitiveSite {
+  std::string door;           // Empty for a syscall instruction.
+  const SensitiveCall* call;  // Null if the number is computed.
+  SourceLine where;
+  bool is_indirect = false;
+  // Empty if the pass did not bind this call, or never saw it.
+  std::vector<GradedArgument> arguments;
+  bool is_compiled = false;
+  // Inlining makes several copies of a call.
+  std::vector<LinkAddress> ends;
+
+  bool is_in_files_set() const { return call != nullptr && call->group == CallGroup::kFiles; }
+};
+
+// In the order of the source. The runtime's own calls are left out.
+std::vector<SensitiveSite> FindSensitiveSites(const Module& module);
+
+struct Caller {
+  SourceLine where;
+  Edge edge;
+};
+
+// A function that holds a copy of a site, and the program's calls that may be the next frame.
+struct Holder {
+  std::string function;
+  bool is_reachable;
+  bool is_address_taken;
+  std::vector<Caller> callers;  // Those that are direct or typed.
+  size_t untyped_callers = 0;
+};
+
+std::vector<Holder> FindHolders(const ProgramGraph& graph, const SensitiveSite& site);
+
+}  // namespace bastion::tool

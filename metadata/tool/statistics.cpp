@@ -1,0 +1,110 @@
+#include "metadata/tool/statistics.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+namespace bastion::tool {
+namespace {
+
+void Count(GradeCounts& counts, facts::Grade grade, size_t times = 1) {
+  counts.counts[static_cast<size_t>(grade)] += times;
+}
+
+size_t InputCount(const SensitiveSite& site) {
+  constexpr size_t kAllRegisters = 6;
+  const Door* door = FindDoor(site.door);
+  const bool is_plain_door = door != nullptr && door->kind != DoorKind::kRaw;
+  if (!is_plain_door && site.call == nullptr) return kAllRegisters;
+  return std::ranges::count_if(is_plain_door ? door->parameters : site.call->parameters, IsGraded,
+                               &Parameter::shape);
+}
+
+void CountArguments(const SensitiveSite& site, ArgumentCounts& counts) {
+  ++counts.sites;
+  if (site.arguments.empty() && InputCount(site) != 0) {
+    ++counts.unbound_sites;
+    Count(counts.overall, facts::Grade::Unchecked, InputCount(site));
+    Count(counts.levels["value"], facts::Grade::Unchecked, InputCount(site));
+  }
+  for (const GradedArgument& argument : site.arguments) {
+    Count(counts.overall, argument.grade());
+    for (const Level& level : argument.levels)
+      Count(counts.levels[level.name], level.evidence->grade());
+  }
+}
+
+std::vector<Row> Table5(const Module& program, std::span<const SensitiveSite> sites) {
+  facts::CountsT counts;
+  if (program.facts() != nullptr && program.facts()->counts() != nullptr) {
+    program.facts()->counts()->UnPackTo(&counts);
+  } else {
+    for (const code::Transfer& call : program.code().calls()) {
+      const bool is_indirect = call.target().kind() == code::TargetKind::Indirect;
+      ++(is_indirect ? counts.indirect_calls : counts.direct_calls);
+    }
+  }
+  std::set<LinkAddress> sensitive;
+  std::set<const SensitiveCall*> called_indirectly;
+  for (const SensitiveSite& site : sites) {
+    if (site.is_in_files_set()) continue;
+    sensitive.insert(site.ends.front());
+    if (site.is_indirect) called_indirectly.insert(site.call);
+  }
+  return {
+      {"call_sites", "call sites", size_t{counts.direct_calls} + counts.indirect_calls},
+      {"direct_call_sites", "  direct", counts.direct_calls},
+      {"indirect_call_sites", "  indirect", counts.indirect_calls},
+      {"sensitive_call_sites", "sensitive call sites", sensitive.size()},
+      {"sensitive_calls_made_indirectly", "sensitive calls made indirectly",
+       called_indirectly.size()},
+      {"ctx_write_mem", "ctx_write_mem", counts.write_mem},
+      {"ctx_bind_mem", "ctx_bind_mem", counts.bind_mem},
+      {"ctx_bind_const", "ctx_bind_const", counts.bind_const},
+      {"instrumentation_sites", "instrumentation sites",
+       size_t{counts.write_mem} + counts.bind_mem + counts.bind_const},
+  };
+}
+
+std::vector<Row> GraphRows(const ProgramGraph& graph) {
+  size_t functions = 0;
+  size_t reachable = 0;
+  for (const ModulePtr& module : graph.modules()) {
+    for (FunctionIndex index = 0; index < module->code().functions().size(); ++index) {
+      if (module->code().Has(index, code::FunctionFlag::Stub)) continue;
+      ++functions;
+      if (graph.ReachOf({module.get(), index}) == Reach::kReachable) ++reachable;
+    }
+  }
+  const SyscallSet& syscalls = graph.reachable_syscalls();
+  const size_t sensitive = std::ranges::count_if(SensitiveCalls(), [&](const SensitiveCall& call) {
+    return call.group != CallGroup::kFiles && syscalls[call.number];
+  });
+  return {
+      {"modules", "modules", graph.modules().size()},
+      {"functions", "functions", functions},
+      {"reachable_functions", "  reachable", reachable},
+      {"reachable_calls", "reachable system calls", syscalls.count()},
+      {"reachable_sensitive_calls", "  in @default", sensitive},
+      {"policy_bytes", "policy size in bytes", graph.program().policy()->size()},
+  };
+}
+
+}  // namespace
+
+size_t GradeCounts::total() const { return std::reduce(counts.begin(), counts.end()); }
+
+double GradeCounts::checked_share() const {
+  if (total() == 0) return 1;
+  return static_cast<double>(total() - counts.back()) / static_cast<double>(total());
+}
+
+Statistics Measure(const ProgramGraph& graph, std::span<const SensitiveSite> sites) {
+  Statistics statistics{Table5(graph.program(), sites), GraphRows(graph)};
+  for (const SensitiveSite& site : sites) {
+    CountArguments(site, site.is_in_files_set() ? statistics.files_set : statistics.default_set);
+  }
+  return statistics;
+}
+
+}  // namespace bastion::tool
