@@ -1,0 +1,36 @@
+// What the monitor knows of one address space. Threads share it; fork copies it; exec replaces it.
+#pragma once
+
+#include <memory>
+
+#include "monitor/layout.h"
+#include "monitor/process_memory.h"
+#include "monitor/range_set.h"
+#include "monitor/shadow_table.h"
+#include "monitor/stack_history.h"
+#include "monitor/vault.h"
+
+namespace bastion::monitor {
+
+struct AddressSpace {
+  bool is_protected = false;  // It runs a program that has a policy.
+  Layout layout;
+  StackHistory history;
+  TableLocation table;
+  RangeSet table_memory;
+  Vault vault;
+
+  ProcessMemory memory;
+  // The threads that can run in it. The child of a vfork stands in for its parent.
+  unsigned sharers = 0;
+
+  std::shared_ptr<AddressSpace> Fork() const {
+    auto copy = std::make_shared<AddressSpace>(
+        AddressSpace{is_protected, layout, history, table, table_memory, vault});
+    copy->history.ForgetRoots();
+    copy->vault.ReleaseAll();
+    return copy;
+  }
+};
+
+}  // namespace bastion::monitor

@@ -1,0 +1,200 @@
+#include "monitor/arguments.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <span>
+
+#include "monitor/pointee.h"
+#include "monitor/symbols.h"
+
+namespace bastion::monitor {
+namespace {
+
+constexpr int kMaxTailJumps = 3;
+
+const facts::Binding* BindingAt(const Frame& frame) {
+  const facts::Site* site = frame.is_compiled() ? frame.place->site : nullptr;
+  if (site == nullptr || site->binding() == 0) return nullptr;
+  return frame.place->module().facts()->bindings()->Get(site->binding() - 1);
+}
+
+std::string_view CalleeOf(const facts::Site& site) {
+  return flatbuffers::GetStringView(site.callee());
+}
+
+// Where the frame's binding record is; nothing if the frame lacks its site's stamp.
+std::optional<ProcessAddress> RecordOf(const Snapshot& snapshot, const Frame& frame) {
+  const ProcessAddress slot = frame.cfa - sizeof(uint64_t);
+  const auto stamp = snapshot.shadow.ReadBinding<shadow_stamp>(slot);
+  if (!stamp || stamp->binding != frame.place->site->binding()) return std::nullopt;
+  return slot - stamp->distance;
+}
+
+Verdict Unbound(const Frame& frame) {
+  return Verdict::Violation("the call in " + FunctionOf(frame) +
+                            " was reached without binding its arguments");
+}
+
+// What the libraries' machine code, or the program's own inline code, fixes.
+Verdict CheckCodeConstants(const Snapshot& snapshot) {
+  const SensitiveCall* call = FindSensitiveCall(snapshot.call.number);
+  for (unsigned i = 0; call != nullptr && i < call->parameters.size(); ++i) {
+    const Parameter& parameter = call->parameters[i];
+    const ArgumentValues& values = snapshot.origin().arguments[i];
+    const uint64_t mask = Narrow(parameter.shape, values.mask);
+    const uint64_t actual = snapshot.call.arguments[i];
+    const auto matches = [&](uint64_t constant) { return ((constant ^ actual) & mask) == 0; };
+    if (!IsGraded(parameter.shape) || values.constants.empty() ||
+        std::ranges::any_of(values.constants, matches)) {
+      continue;
+    }
+    std::string choices;
+    for (const uint64_t constant : values.constants) {
+      choices += (choices.empty() ? "" : " or ") + ShowValue(parameter.shape, constant);
+    }
+    return Verdict::Changed({i + 1, parameter.name, choices, ShowValue(parameter.shape, actual)});
+  }
+  return {};
+}
+
+bool LeadsTo(const CodeMap& code, FunctionIndex from, FunctionIndex to, int jumps) {
+  if (from == to) return true;
+  return jumps > 0 && std::ranges::any_of(code.JumpsOf(from), [&](const code::Transfer& jump) {
+           return jump.target().kind() == code::TargetKind::Function &&
+                  LeadsTo(code, jump.target().index(), to, jumps - 1);
+         });
+}
+
+// The door that was entered has no frame of its own if it ended in a jump, as execv does.
+const facts::DoorUse* UseFor(const facts::Binding* binding, const facts::Site& site,
+                             const Place& entered) {
+  if (binding == nullptr || binding->doors() == nullptr || binding->doors()->size() == 0) {
+    return nullptr;
+  }
+  if (!CalleeOf(site).empty()) return binding->doors()->Get(0);
+  const CodeMap& code = entered.module().code();
+  for (const int jumps : {0, kMaxTailJumps}) {
+    for (const facts::DoorUse* use : *binding->doors()) {
+      const auto door = code.FindExport(use->door()->string_view());
+      if (door && LeadsTo(code, *door, *entered.function, jumps)) return use;
+    }
+  }
+  return nullptr;
+}
+
+bool TakesAddressOf(const facts::SourceFacts& source, const Place& door) {
+  return source.taken_imports() != nullptr &&
+         std::ranges::any_of(*source.taken_imports(), [&](const facts::TakenImport* taken) {
+           return door.module().code().FindExport(taken->symbol()->string_view()) == door.function;
+         });
+}
+
+// A site with nothing bound for the function that it entered. That is in order unless the compiler
+// knew that the site could enter this door: a library's function may have jumped to it.
+Verdict CheckUnboundEntry(const Frame& caller, const Frame& callee, Edge edge) {
+  const Door* door = callee.place->door;
+  if (door == nullptr || edge == Edge::kUntyped || door->parameters.empty()) return {};
+  // The file calls are bound only in programs built with -fbastion-track-files.
+  if (door->routes.front().call->group == CallGroup::kFiles) return {};
+  const facts::Site* site = caller.place->site;
+  if (site == nullptr) {
+    return Verdict::Unverified("the policy has no source for the call at " + LocationOf(caller));
+  }
+  const bool known = CalleeOf(*site).empty()
+                         ? TakesAddressOf(*caller.place->module().facts(), *callee.place)
+                         : FindDoor(CalleeOf(*site)) != nullptr;
+  if (!known) return {};
+  return Verdict::Violation(FunctionOf(caller) + " entered " + std::string(door->name) +
+                            " from a call that binds no arguments for it");
+}
+
+// `frames` ends with the innermost compiled frame.
+ArgumentsResult CheckEntry(const Snapshot& snapshot, std::span<const Frame> frames) {
+  if (frames.size() < 2) return {};
+  const Frame& caller = frames.back();
+  const Frame& callee = frames[frames.size() - 2];
+  const Edge edge = EdgeBetween(snapshot, caller, callee);
+  if (!IsAllowed(edge)) {
+    return {Verdict::Violation("no arguments are bound: " + DescribeEdge(edge, caller, callee))};
+  }
+  const facts::Binding* binding = BindingAt(caller);
+  const facts::DoorUse* use =
+      binding != nullptr ? UseFor(binding, *caller.place->site, *callee.place) : nullptr;
+  const Door* door = use != nullptr ? FindDoor(use->door()->string_view()) : nullptr;
+  if (door == nullptr) return {CheckUnboundEntry(caller, callee, edge)};
+  if (caller.cfa.value() == 0) return {VerdictOnEnd(snapshot.stack)};
+
+  const auto record = binding->stamped() ? RecordOf(snapshot, caller) : std::nullopt;
+  if (binding->stamped() && !record) {
+    return {snapshot.shadow.exists() ? Unbound(caller)
+                                     : Verdict::Unverified("the process has no shadow table")};
+  }
+  const bool through_c_library = std::ranges::all_of(
+      frames.first(frames.size() - 1),
+      [](const Frame& frame) { return frame.place->module().kind() == ModuleKind::kCLibrary; });
+  return CheckDoorCall(snapshot, {*door, *use, record, through_c_library,
+                                  snapshot.layout.IsOpenWorld(caller.place->module())});
+}
+
+// Whether the site calls this very function, rather than one that then jumped to it.
+bool CallsByName(const Frame& caller, const Frame& callee) {
+  const facts::Site* site = caller.is_compiled() ? caller.place->site : nullptr;
+  return site != nullptr && caller.place->point.module == callee.place->point.module &&
+         CalleeOf(*site) == callee.place->facts->symbol()->string_view();
+}
+
+// A bound value is only as good as the frames that passed it on.
+Verdict CheckCallers(const Snapshot& snapshot, std::span<const Frame> frames) {
+  for (size_t i = 1; i < frames.size() && snapshot.shadow.exists(); ++i) {
+    const Frame& caller = frames[i];
+    const Frame& callee = frames[i - 1];
+    if (caller.kind != FrameKind::kCall || !caller.has_function()) continue;
+    const facts::Binding* binding = BindingAt(caller);
+    if (binding != nullptr && binding->stamped()) {
+      if (caller.cfa.value() != 0 && !RecordOf(snapshot, caller)) return Unbound(caller);
+    } else if (callee.is_compiled() && callee.place->facts->needs_bound_caller() &&
+               (CallsByName(caller, callee) || !IsAllowed(EdgeBetween(snapshot, caller, callee)))) {
+      return Verdict::Violation(FunctionOf(callee) + " was entered from " + FunctionOf(caller) +
+                                ", which binds no arguments for it");
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+ArgumentsResult CheckArguments(const Snapshot& snapshot, const ExecPromise* promise) {
+  const std::span<const Frame> frames = snapshot.stack.frames;
+  // What a signal interrupted has no part in the calls of its handler.
+  const auto own_end = std::ranges::find_if(frames, [](const Frame& frame) {
+    return frame.kind > FrameKind::kCall || !frame.has_function();
+  });
+  const std::span<const Frame> own(frames.begin(), own_end);
+  const auto compiled = std::ranges::find_if(own, &Frame::is_compiled);
+
+  ArgumentsResult result;
+  if (compiled != own.end()) {
+    result = CheckEntry(snapshot, {own.begin(), compiled + 1});
+    if (result.verdict.passed()) result.verdict = CheckCallers(snapshot, {compiled, own.end()});
+    const Frame& outermost = own.back();
+    const bool lost_its_caller = snapshot.stack.end == StackEnd::kForged &&
+                                 outermost.is_compiled() &&
+                                 outermost.place->facts->needs_bound_caller();
+    if (result.verdict.passed() && lost_its_caller) result.verdict = VerdictOnEnd(snapshot.stack);
+  } else if (own_end == frames.end() || own_end->kind <= FrameKind::kCall) {
+    result.verdict = VerdictOnEnd(snapshot.stack);
+  }
+  if (result.verdict.violated()) return result;
+
+  if (Verdict verdict = CheckCodeConstants(snapshot); verdict.violated()) return {verdict};
+  if (promise != nullptr && snapshot.call.number == SYS_execve) {
+    if (Verdict verdict = HoldTo(*promise, snapshot.call, snapshot.memory); verdict.violated()) {
+      return {verdict};
+    }
+    result.exposed = true;
+  }
+  return result;
+}
+
+}  // namespace bastion::monitor

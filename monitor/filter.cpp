@@ -1,0 +1,136 @@
+#include "monitor/filter.h"
+
+#include <asm/prctl.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+#include "metadata/file.h"
+#include "monitor/exit_status.h"
+#include "runtime-lib/shadow_layout.h"
+
+namespace bastion::monitor {
+namespace {
+
+using Conditions = std::vector<scmp_arg_cmp>;  // All must hold.
+using Rules = std::vector<Conditions>;         // One must hold.
+
+constexpr uint64_t kFourGibibytes = uint64_t{1} << 32;
+
+scmp_arg_cmp Is(unsigned position, scmp_compare operation, uint64_t value) {
+  return {position, operation, value, 0};
+}
+
+scmp_arg_cmp Masked(unsigned position, uint64_t mask, uint64_t value) {
+  return {position, SCMP_CMP_MASKED_EQ, mask, value};
+}
+
+// The kernel reads an int, so the first argument must differ from both values in its low half,
+// whatever is above it. One comparison cannot say that; one for each low bit that they share can.
+Rules IntIsNeither(uint32_t first, uint32_t second) {
+  Rules rules;
+  for (uint32_t bit = 1; bit <= UINT16_MAX; bit <<= 1) {
+    if (((first ^ second) & bit) == 0) rules.push_back({Masked(0, bit, ~first & bit)});
+  }
+  return rules;
+}
+
+// For a call that takes an address and a length: when it cannot reach the table's window.
+Rules ClearOfTheWindow(const Conditions& also) {
+  Rules rules{{Is(0, SCMP_CMP_GE, SHADOW_WINDOW_END)},
+              {Is(0, SCMP_CMP_LT, SHADOW_WINDOW_START - kFourGibibytes),
+               Masked(1, ~(kFourGibibytes - 1), 0)}};
+  for (Conditions& rule : rules) rule.insert(rule.end(), also.begin(), also.end());
+  return rules;
+}
+
+// When a guarded call may run without a stop; nothing for a call that is not guarded.
+std::optional<Rules> GuardExemptions(int number, const Options& options) {
+  switch (number) {
+    case SYS_munmap:
+    case SYS_madvise:
+      return ClearOfTheWindow({});
+    case SYS_mmap:
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+      return ClearOfTheWindow({Masked(2, PROT_EXEC, 0)});
+    case SYS_prctl:
+      return IntIsNeither(PR_SET_SECCOMP, PR_SET_SECCOMP);
+    case SYS_arch_prctl:
+      return IntIsNeither(ARCH_SET_GS, kArchShadowStackDisable);
+    case SYS_personality:
+      return Rules{{Masked(0, READ_IMPLIES_EXEC, 0)}};
+    case SYS_io_uring_setup:
+    case SYS_io_uring_enter:
+    case SYS_io_uring_register:
+      return options.allow_io_uring ? std::nullopt : std::optional(Rules());
+    case SYS_clone:
+    case SYS_clone3:
+    case SYS_fork:
+    case SYS_vfork:
+    case SYS_mremap:
+    case SYS_process_madvise:
+    case SYS_seccomp:
+    case SYS_shmat:
+    case SYS_sigaltstack:
+      return Rules();
+    default:
+      return std::nullopt;
+  }
+}
+
+void Check(int result) {
+  if (result < 0) {
+    throw Failure(std::string("cannot build the seccomp filter: ") + std::strerror(-result));
+  }
+}
+
+BpfProgram Export(scmp_filter_ctx context) {
+  const UniqueFd file(memfd_create("filter", MFD_CLOEXEC));
+  Check(file ? seccomp_export_bpf(context, file.get()) : -errno);
+  const Mapping mapping = Mapping::OfFile(file.get());
+  BpfProgram program(mapping.bytes().size() / sizeof(sock_filter));
+  std::memcpy(program.data(), mapping.bytes().data(), program.size() * sizeof(sock_filter));
+  return program;
+}
+
+}  // namespace
+
+int NativeNumberOf32Bit(int number) {
+  const std::unique_ptr<char, decltype(&std::free)> name(
+      seccomp_syscall_resolve_num_arch(SCMP_ARCH_X86, number), &std::free);
+  return name ? SyscallNumber(name.get()).value_or(-1) : -1;
+}
+
+SyscallSet UncheckedCalls(const Options& options, const SyscallSet& reachable) {
+  return options.contexts.call_type ? reachable & ~options.sensitive : ~options.sensitive;
+}
+
+bool IsGuarded(int number, const Options& options) {
+  return GuardExemptions(number, options).has_value();
+}
+
+// libseccomp tests a call's number before any argument, so the kernel can cache a plain ALLOW.
+BpfProgram BuildFilter(const SyscallSet& unchecked, const Options& options) {
+  const std::unique_ptr<void, decltype(&seccomp_release)> context(seccomp_init(SCMP_ACT_TRACE(0)),
+                                                                  &seccomp_release);
+  Check(context ? seccomp_attr_set(context.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_TRACE(0))
+                : -ENOSYS);
+  for (int number = 0; number < kSyscallLimit; ++number) {
+    if (!unchecked[number]) continue;
+    for (const Conditions& rule : GuardExemptions(number, options).value_or(Rules(1))) {
+      Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ALLOW, number, rule.size(),
+                                         rule.data()));
+    }
+  }
+  return Export(context.get());
+}
+
+}  // namespace bastion::monitor

@@ -1,0 +1,41 @@
+// The guard set: calls that could undo the protection, whatever the contexts say of them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "monitor/address_space.h"
+#include "monitor/memory.h"
+#include "monitor/syscall.h"
+
+namespace bastion::monitor {
+
+struct Ruling {
+  enum class Action : uint8_t {
+    kProceed,
+    kRefuse,  // The call fails as it would on a system that lacks the feature.
+    kViolation,
+  };
+
+  Action action = Action::kProceed;
+  std::string reason;
+  int error = 0;
+};
+
+struct GuardedCall {
+  const Syscall& call;
+  const AddressSpace& space;
+  Memory& memory;
+  const Module* origin;         // The module that holds the syscall instruction, or null.
+  const SyscallSet& unwatched;  // The calls that never stop for the monitor.
+  bool allow_io_uring;
+};
+
+// A process without a policy is bound only by the guards that keep it in the monitor's sight.
+Ruling Guard(const GuardedCall& guarded);
+
+// Whether the call installs a seccomp filter. Its third argument then points to the sock_fprog.
+bool InstallsFilter(const Syscall& call);
+bool EntersStrictSeccomp(const Syscall& call);
+
+}  // namespace bastion::monitor

@@ -1,0 +1,51 @@
+#include "monitor/judge.h"
+
+#include <algorithm>
+
+#include "monitor/arguments.h"
+#include "monitor/call_type.h"
+#include "monitor/control_flow.h"
+
+namespace bastion::monitor {
+
+bool NeedsCheck(const Options& options, const Layout& layout, int number) {
+  if (options.sensitive[number]) return options.contexts.any();
+  // The stack decides on a call that only a library which dlopen brought in can reach.
+  return options.contexts.call_type && !layout.reachable_at_startup()[number];
+}
+
+// While the loader maps the start-up libraries only its own code runs, so one refresh serves all.
+void UnwindForCheck(Session& session, Task& task, const Registers& registers) {
+  const AddressSpace& space = *task.space;
+  Unwind(registers, session.memory, space.layout, space.history, session.stack);
+  const auto outside_loader = [](const Frame& frame) {
+    return frame.place == nullptr || frame.place->module().kind() != ModuleKind::kLoader;
+  };
+  if (!space.layout.stale() || std::ranges::none_of(session.stack.frames, outside_loader)) return;
+  session.RefreshGraph(task);
+  Unwind(registers, session.memory, space.layout, space.history, session.stack);
+}
+
+Judgement JudgeCall(const Options& options, const Snapshot& snapshot, const ExecPromise* promise) {
+  Judgement judgement;
+  const auto survives = [&](std::string_view context, Verdict verdict) {
+    if (verdict.outcome > judgement.verdict.outcome) {
+      judgement.context = context;
+      judgement.verdict = std::move(verdict);
+    }
+    return !judgement.verdict.violated();
+  };
+  const Contexts& contexts = options.contexts;
+  if (contexts.call_type && !survives("call-type", CheckCallType(snapshot))) return judgement;
+  if (contexts.control_flow && !survives("control-flow", CheckControlFlow(snapshot))) {
+    return judgement;
+  }
+  if (!contexts.arguments) return judgement;
+  ArgumentsResult result = CheckArguments(snapshot, promise);
+  if (!survives("arguments", std::move(result.verdict))) return judgement;
+  judgement.exposed = result.exposed;
+  if (result.promise) judgement.promise = std::make_shared<ExecPromise>(std::move(*result.promise));
+  return judgement;
+}
+
+}  // namespace bastion::monitor

@@ -1,0 +1,73 @@
+// The monitor's own record of the code in one address space, and the graph of that code.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "metadata/program_graph.h"
+#include "monitor/code_index.h"
+#include "monitor/memory.h"
+#include "monitor/module_cache.h"
+#include "monitor/range_set.h"
+
+namespace bastion::monitor {
+
+struct LoadedModule {
+  CodePtr code;
+  LoadBias bias;
+  bool late = false;        // Loaded by dlopen.
+  bool open_world = false;  // Its closed_world evidence no longer holds.
+  ProcessRange text;        // From its first executable segment to its last.
+
+  const Module& module() const { return *code->module(); }
+};
+
+class Layout {
+ public:
+  // The program comes first. A module replaces those that it overlaps.
+  void Add(CodePtr code, LoadBias bias, bool late);
+  // Executable memory that the program mapped and that is no module: a JIT's, say.
+  void AddForeignCode(ProcessRange range) { foreign_.Add(range); }
+  // Forgets all code there, since something else has been mapped over it.
+  void Replace(ProcessRange range);
+  // munmap runs without a stop, so this looks for the libraries that dlclose has removed.
+  void DropUnloaded(Memory& memory);
+  // The program has loaded code of its own choosing.
+  void OpenWorld() { stale_ = chose_code_ = true; }
+
+  // Brings the graph up to date, and returns the modules whose world that has opened.
+  std::vector<const Module*> Refresh(ModuleCache& cache);
+  bool stale() const { return stale_; }
+  // Serves until the first refresh. It needs only the program and its loader.
+  void SetFirstGraph(const GraphPtr& graph) { graph_ = startup_graph_ = graph; }
+
+  const ProgramGraph& graph() const { return *graph_; }
+  const SyscallSet& reachable_at_startup() const { return startup_graph_->reachable_syscalls(); }
+  const Module& program() const { return *program_; }
+  const std::vector<LoadedModule>& modules() const { return modules_; }
+  const RangeSet& foreign_code() const { return foreign_; }
+  const LoadedModule* ModuleWithCodeAt(ProcessAddress address) const;
+  bool IsOpenWorld(const Module& module) const;
+
+  // Whether these bytes, found at this address, lie where a module cannot be written and are what
+  // its file has there.
+  bool IsConstant(ProcessAddress address, std::span<const uint8_t> bytes) const;
+
+ private:
+  template <typename Predicate>
+  void RemoveIf(Predicate predicate);
+
+  ModulePtr program_;
+  std::vector<LoadedModule> modules_;  // By address.
+  std::vector<ModulePtr> late_;        // In the order of loading.
+  RangeSet foreign_;
+  GraphPtr graph_;
+  GraphPtr startup_graph_;
+  bool stale_ = false;
+  bool chose_code_ = false;
+};
+
+// Whether memory holds this module's headers where the bias says.
+bool IsMappedAt(const Module& module, LoadBias bias, Memory& memory);
+
+}  // namespace bastion::monitor

@@ -1,0 +1,107 @@
+// bastion-monitor: runs a protected program, and checks its sensitive system calls.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <exception>
+#include <optional>
+
+#include "metadata/error.h"
+#include "metadata/libraries.h"
+#include "metadata/text.h"
+#include "monitor/detach.h"
+#include "monitor/exit_status.h"
+#include "monitor/filter.h"
+#include "monitor/launch.h"
+#include "monitor/options.h"
+#include "monitor/proc_files.h"
+#include "monitor/tracer.h"
+
+namespace bastion::monitor {
+namespace {
+
+// No file of the monitor's may take the place of a stream that was closed. The program still finds
+// the stream closed.
+void FillClosedStreams() {
+  UniqueFd filler;
+  do {
+    filler.Release();
+    filler.Reset(open("/dev/null", O_RDWR | O_CLOEXEC));
+  } while (filler && filler.get() <= STDERR_FILENO);
+}
+
+CodePtr LoadProgram(ModuleCache& modules, const std::string& path) {
+  const UniqueFd file = OpenForReading(path);
+  try {
+    return modules.Program(file.get(), path);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotElf) throw;
+    throw Error(error.kind(), error.what() + std::string("; the monitor runs only programs that "
+                                                         "were built with bastion-cc"));
+  }
+}
+
+// The filter has to be there before the loader runs, so it is made for the libraries that the
+// loader says it will choose. The contexts go by those that it really maps.
+GraphPtr ExpectedGraph(ModuleCache& modules, const CodePtr& program, const std::string& path) {
+  std::vector<ModulePtr> members{program->module()};
+  if (const CodePtr vdso = modules.Vdso()) members.push_back(vdso->module());
+  for (const std::string& library : ListLibraries(program->module()->image(), path)) {
+    const UniqueFd file = OpenForReading(library);
+    members.push_back(modules.Library(file.get(), PathOf(file.get()), *members[0])->module());
+  }
+  return modules.Graph(members, 0);
+}
+
+int Follow(Session& session, pid_t first, std::optional<Detachment>& detachment) {
+  const auto on_outlived = [&](int status) {
+    if (detachment && detachment->Release(status)) session.reporter.SwitchToSyslog();
+  };
+  try {
+    return Tracer(session, first, on_outlived).Run();
+  } catch (const std::exception& error) {
+    session.tasks.KillAll();
+    session.reporter.Say(Printable(error.what()));
+    return kStatusFailure;
+  }
+}
+
+int Run(const Options& options) {
+  const Launcher launcher;
+  FillClosedStreams();
+  const std::string path = FindProgram(options.command.front());
+  ModuleCache modules;
+  const CodePtr program = LoadProgram(modules, path);
+  const SyscallSet unchecked =
+      UncheckedCalls(options, ExpectedGraph(modules, program, path)->reachable_syscalls());
+  const BpfProgram filter = BuildFilter(unchecked, options);
+  const ShadowStack shadow_stack =
+      ShadowStack::Plan(CetSupport::Detect(program->module()->image()));
+  Reporter reporter(options.report);
+
+  std::optional<Detachment> detachment;
+  if (options.detach) detachment.emplace();
+  const pid_t first = launcher.Start(path, options.command, filter, shadow_stack.requested);
+  if (detachment) Detachment::LeaveSession();
+  Waiter waiter;
+  Session session{options, modules, reporter, waiter, shadow_stack};
+  session.tasks.AddFirst(first, unchecked);
+  const int status = Follow(session, first, detachment);
+  reporter.Summarize(status, session.shadow_stack);
+  return status;
+}
+
+}  // namespace
+}  // namespace bastion::monitor
+
+int main(int argc, char** argv) {
+  namespace monitor = bastion::monitor;
+  try {
+    const auto options = monitor::ParseOptions({argv + 1, argv + argc});
+    return options ? monitor::Run(*options) : 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "bastion: %s\n", bastion::Printable(error.what()).c_str());
+    const auto* failure = dynamic_cast<const monitor::Failure*>(&error);
+    return failure != nullptr ? failure->status() : monitor::kStatusFailure;
+  }
+}

@@ -1,0 +1,51 @@
+// Modules and graphs, shared between processes and kept for a while after their last use.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <list>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "metadata/program_graph.h"
+#include "monitor/code_index.h"
+
+namespace bastion::monitor {
+
+class ModuleCache {
+ public:
+  // All throw Error. A file that was replaced or rewritten on disk is another module.
+  CodePtr Program(int fd, const std::string& name);
+  CodePtr Library(int fd, const std::string& name, const Module& program);
+  CodePtr Vdso();  // Null if the kernel has none.
+
+  // `modules` starts with the program; the last `late` of them were loaded by dlopen.
+  GraphPtr Graph(std::span<const ModulePtr> modules, size_t late);
+  // A recent graph of the program's start-up that has this loader, or null.
+  GraphPtr EarlierStartup(const Module& program, const Module& loader) const;
+
+ private:
+  // Device, inode, size, and the time of the last write.
+  using FileIdentity = std::tuple<dev_t, ino_t, off_t, time_t, long>;
+  struct CachedModule {
+    FileIdentity file;
+    CodePtr code;
+  };
+  struct CachedGraph {
+    std::vector<const Module*> modules;
+    size_t late;
+    GraphPtr graph;
+  };
+
+  CodePtr Load(int fd, const std::string& name, const Module* program);
+
+  // The most recently used first.
+  std::list<CachedModule> modules_;
+  std::list<CachedGraph> graphs_;
+  CodePtr vdso_;
+};
+
+}  // namespace bastion::monitor

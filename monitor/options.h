@@ -1,0 +1,43 @@
+// The command line of bastion-monitor.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "metadata/syscall_names.h"
+
+namespace bastion::monitor {
+
+struct Contexts {
+  bool call_type = true;
+  bool control_flow = true;
+  bool arguments = true;
+
+  bool any() const { return call_type || control_flow || arguments; }
+  bool operator==(const Contexts&) const = default;
+};
+
+struct Options {
+  bool audit = false;
+  Contexts contexts;
+  SyscallSet sensitive;
+  bool kill_tree = true;
+  bool strict = false;
+  bool detach = false;
+  bool refuse_unprotected_exec = false;
+  bool allow_io_uring = false;
+  std::optional<std::string> report;
+  std::vector<std::string> command;  // The program, then its arguments.
+};
+
+// These throw Failure.
+Contexts ParseContexts(std::string_view list);
+SyscallSet ParseSensitive(std::string_view list);
+
+// `words` leaves out the monitor's own name. Nothing if it asked for --help or --version, which
+// has then been printed. Throws Failure.
+std::optional<Options> ParseOptions(std::vector<std::string> words);
+
+}  // namespace bastion::monitor

@@ -1,0 +1,73 @@
+// Tells the operator what happened: on standard error, and as JSON Lines.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "metadata/syscall_names.h"
+#include "monitor/cet.h"
+#include "monitor/line_sink.h"
+#include "monitor/snapshot.h"
+#include "monitor/symbols.h"
+
+namespace bastion::monitor {
+
+inline constexpr int kReportFormat = 1;
+
+struct Incident {
+  std::string_view context;
+  std::string syscall;
+  pid_t pid;
+  pid_t tid;
+  std::string program;
+  Verdict verdict;
+  SourceStack stack;
+  bool blocked = false;
+};
+
+struct Counts {
+  uint64_t stops = 0;
+  uint64_t unverified = 0;
+  uint64_t violations = 0;
+  std::array<uint64_t, kSyscallLimit> checked{};  // By call.
+};
+
+using Fields = std::vector<std::pair<std::string_view, std::string>>;
+
+// All text is given raw, and escaped here.
+std::string FormatMessage(const Incident& incident);
+std::string FormatLine(const Incident& incident);
+
+class Reporter {
+ public:
+  // Throws Failure if the file cannot be written.
+  explicit Reporter(const std::optional<std::string>& path);
+
+  Counts& counts() { return counts_; }
+
+  void Report(const Incident& incident);
+  // An event that is no fault, and so goes only to the file.
+  void Note(std::string_view event, pid_t pid, const Fields& fields);
+  void Summarize(int status, const ShadowStack& shadow_stack);
+
+  // Writes "bastion: " and the message for the operator.
+  void Say(const std::string& message) const;
+  // For when nobody reads standard error any more.
+  void SwitchToSyslog() { syslog_ = true; }
+
+ private:
+  void Write(const std::string& line);
+
+  std::optional<LineSink> file_;
+  Counts counts_;
+  bool syslog_ = false;
+};
+
+}  // namespace bastion::monitor

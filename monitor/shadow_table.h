@@ -1,0 +1,53 @@
+// Reads the shadow table that the program's runtime keeps (runtime-lib/shadow_layout.h).
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+
+#include "monitor/memory.h"
+#include "runtime-lib/shadow_layout.h"
+
+namespace bastion::monitor {
+
+// Where the table is. The base comes from the monitor's record, never from gs.
+struct TableLocation {
+  ProcessAddress base;  // 0 if the process has no table.
+  // The directory that was found last. Directories never move, so this saves most checks a read.
+  uint64_t top_entry = 0;
+  uint32_t directory = SHADOW_ABSENT;
+};
+
+class ShadowTable {
+ public:
+  ShadowTable(Memory& memory, TableLocation& location) : memory_(memory), location_(location) {}
+
+  bool exists() const { return location_.base.value() != 0; }
+
+  // The shadow of the bytes from an address on. What cannot be read is in SHADOW_CLASS_NONE.
+  void Read(ProcessAddress address, std::span<uint8_t> values, std::span<uint8_t> classes);
+
+  // A stamp or a slot; nothing unless every byte of it is in SHADOW_CLASS_BINDING.
+  template <typename T>
+  std::optional<T> ReadBinding(ProcessAddress address) {
+    std::array<uint8_t, sizeof(T)> values;
+    std::array<uint8_t, sizeof(T)> classes;
+    Read(address, values, classes);
+    for (const uint8_t found : classes) {
+      if (found != SHADOW_CLASS_BINDING) return std::nullopt;
+    }
+    T result;
+    std::memcpy(&result, values.data(), sizeof result);
+    return result;
+  }
+
+ private:
+  uint32_t UnitAt(uint64_t offset);
+  uint32_t LeafOf(ProcessAddress address);
+
+  Memory& memory_;
+  TableLocation& location_;
+};
+
+}  // namespace bastion::monitor

@@ -1,0 +1,74 @@
+// What the monitor knows of each traced thread and process.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "metadata/syscall_names.h"
+#include "monitor/address_space.h"
+#include "monitor/exec_promise.h"
+#include "monitor/interrupted_wait.h"
+#include "monitor/own_filters.h"
+#include "monitor/tracee.h"
+
+namespace bastion::monitor {
+
+struct Process {
+  pid_t pid = 0;
+  std::string name;
+  uint64_t serial = 0;  // Older processes have lower ones.
+  std::weak_ptr<const Process> parent;
+  bool ended = false;
+  SyscallSet unchecked;  // What the monitor's filters let through, guards aside.
+  OwnFilters own_filters;
+};
+
+// A call that is making a child, with all that the child inherits.
+struct Birth {
+  uint64_t flags;       // CLONE_*
+  Registers registers;  // As the program made the call.
+  bool arguments_replaced;
+  std::shared_ptr<Process> process;
+  std::shared_ptr<AddressSpace> space;
+  ProcessAddress root;
+  std::shared_ptr<const ExecPromise> promise;
+};
+
+// A call whose return the monitor waits for.
+struct PendingCall {
+  std::optional<Syscall> original;  // If the kernel was given other arguments.
+  std::optional<ProcessAddress> vault_room;
+  std::function<void(uint64_t result)> on_success;
+};
+
+struct Task {
+  Tracee tracee;
+  std::shared_ptr<Process> process;
+  std::shared_ptr<AddressSpace> space;
+  ProcessAddress root;
+  bool stands_in_for_parent = false;  // It is the child of a vfork, in its parent's memory.
+  bool strict_seccomp = false;
+  std::shared_ptr<const ExecPromise> promise;
+
+  std::unique_ptr<Birth> origin;  // Until its first stop.
+  std::unique_ptr<Birth> birth;   // While it is making a child.
+  std::optional<PendingCall> pending;
+  InterruptedWait wait;
+
+  void Resume(int signal = 0) const {
+    const bool stepping = pending || birth || strict_seccomp || wait.following();
+    stepping ? tracee.ContinueToSyscall(signal) : tracee.Continue(signal);
+  }
+
+  void EndPendingCall() {
+    if (pending && pending->vault_room) space->vault.Release(*pending->vault_room);
+    pending.reset();
+  }
+};
+
+}  // namespace bastion::monitor

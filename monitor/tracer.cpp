@@ -1,0 +1,129 @@
+#include "monitor/tracer.h"
+
+#include <sys/syscall.h>
+
+#include <utility>
+
+#include "monitor/call_stop.h"
+#include "monitor/exec_stop.h"
+#include "monitor/exit_status.h"
+
+namespace bastion::monitor {
+namespace {
+
+bool IsAllowedInStrictSeccomp(const ptrace_syscall_info& info) {
+  const uint64_t number = info.entry.nr;
+  return info.arch == AUDIT_ARCH_X86_64 && (number == SYS_read || number == SYS_write ||
+                                            number == SYS_exit || number == SYS_rt_sigreturn);
+}
+
+}  // namespace
+
+Tracer::Tracer(Session& session, pid_t first, std::function<void(int)> on_outlived)
+    : session_(session),
+      relay_(session.tasks, session.waiter),
+      first_(first),
+      on_outlived_(std::move(on_outlived)) {}
+
+int Tracer::Status() const {
+  return session_.status.value_or(first_status_.value_or(kStatusFailure));
+}
+
+int Tracer::Run() {
+  while (!session_.waiter.finished()) {
+    if (const auto event = session_.waiter.Next(session_.tasks.size())) Handle(*event);
+    if (SignalRelay::has_work()) relay_.PassOn([this] { CatchUp(); });
+    if (std::exchange(main_stopped_, false)) relay_.OnGroupStop();
+    if (first_status_ && on_outlived_ && !session_.killing_tree && session_.tasks.size() != 0) {
+      std::exchange(on_outlived_, {})(Status());
+    }
+  }
+  return Status();
+}
+
+void Tracer::CatchUp() {
+  session_.waiter.Sweep();
+  for (size_t left = session_.waiter.ready(); left > 0 && session_.waiter.ready() > 0; --left) {
+    Handle(session_.waiter.TakeReady());
+  }
+}
+
+void Tracer::Handle(const WaitEvent& event) {
+  for (std::optional<WaitEvent> next = event; next; next = session_.tasks.TakeReleased()) {
+    try {
+      Dispatch(*next);
+    } catch (const TraceeGone&) {
+      continue;  // Its death is the next thing that it reports.
+    }
+  }
+}
+
+void Tracer::Dispatch(const WaitEvent& event) {
+  if (event.ended()) return OnEnd(event);
+  if (session_.killing_tree) return static_cast<void>(kill(event.tid, SIGKILL));
+  Task* task = session_.tasks.Find(event.tid);
+  if (task == nullptr) return session_.tasks.HoldStranger(event);
+  if (task->origin) TaskTable::Start(*task);
+  switch (event.ptrace_event()) {
+    case PTRACE_EVENT_SECCOMP:
+      return OnCall(session_, *task);
+    case PTRACE_EVENT_CLONE:
+    case PTRACE_EVENT_FORK:
+    case PTRACE_EVENT_VFORK:
+      return OnBirth(*task);
+    case PTRACE_EVENT_EXEC:
+      return OnExec(session_, session_.tasks.Exec(event.tid, task->tracee.EventMessage()));
+    case PTRACE_EVENT_STOP:
+      return OnStop(*task, event);
+    default:
+      return event.at_syscall() ? OnSyscallBoundary(*task) : OnSignal(*task, event.signal());
+  }
+}
+
+void Tracer::OnEnd(const WaitEvent& event) {
+  if (event.tid == first_ && !first_status_) first_status_ = ShellStatus(event.status);
+  if (session_.tasks.Contains(event.tid)) {
+    session_.tasks.Remove(event.tid);
+  } else {
+    session_.tasks.HoldStranger(event);
+  }
+}
+
+void Tracer::OnBirth(Task& parent) {
+  session_.tasks.CompleteBirth(parent, static_cast<pid_t>(parent.tracee.EventMessage()));
+  parent.Resume();
+}
+
+void Tracer::OnStop(Task& task, const WaitEvent& event) {
+  if (!event.in_group_stop()) return task.Resume();
+  task.wait.OnGroupStop();
+  task.tracee.Listen();
+  main_stopped_ |= session_.tasks.IsMain(task.process->pid);
+}
+
+void Tracer::OnSignal(Task& task, int signal) {
+  const Registers registers = task.tracee.GetRegisters();
+  if (task.space->is_protected) task.space->history.AddDelivery(registers);
+  task.wait.OnSignal(task.tracee, registers, signal, task.space->memory);
+  if (session_.tasks.IsMain(task.process->pid)) relay_.OnDelivery(task.tracee.SignalInfo());
+  task.Resume(signal);
+}
+
+void Tracer::OnSyscallBoundary(Task& task) {
+  if (task.pending || task.birth) {
+    if (task.pending) OnReturn(task);
+    session_.tasks.CancelBirth(task);
+    return task.Resume();
+  }
+  const ptrace_syscall_info info = task.tracee.SyscallInfo();
+  const bool entering = info.op == PTRACE_SYSCALL_INFO_ENTRY;
+  if (entering && task.strict_seccomp && !IsAllowedInStrictSeccomp(info)) {
+    return static_cast<void>(kill(task.process->pid, SIGKILL));
+  }
+  if (task.wait.following()) {
+    entering ? task.wait.OnEntry(task.tracee, task.space->memory) : task.wait.OnExit(task.tracee);
+  }
+  task.Resume();
+}
+
+}  // namespace bastion::monitor

@@ -1,0 +1,140 @@
+#include "monitor/unwinder.h"
+
+#include <sys/ucontext.h>
+
+#include <cstddef>
+
+namespace bastion::monitor {
+namespace {
+
+class Walk {
+ public:
+  Walk(const Registers& registers, Memory& memory, const Layout& layout,
+       const StackHistory& history, Stack& stack)
+      : registers_(registers), memory_(memory), layout_(layout), history_(history), stack_(stack) {}
+
+  void Run() {
+    stack_.frames.clear();
+    stack_.frames.push_back(
+        {registers_.pc(), {}, PlaceAfter(registers_.pc()), FrameKind::kSyscall});
+    while (Leave(stack_.frames.back()) && EnterCaller()) {
+    }
+  }
+
+ private:
+  bool End(StackEnd end, std::string_view problem = {}) {
+    stack_.end = end;
+    stack_.problem = problem;
+    return false;
+  }
+
+  const Place* PlaceAfter(ProcessAddress pc) const {
+    const LoadedModule* loaded = layout_.ModuleWithCodeAt(pc - 1);
+    return loaded != nullptr ? &loaded->code->After(loaded->bias.ToLink(pc)) : nullptr;
+  }
+
+  // The graph lags behind the layout while the loader is still mapping the start-up libraries.
+  bool InGraph(const Place& place) const { return layout_.graph().Contains(place.module()); }
+
+  bool EndOutsideModules(const Frame& frame) {
+    if (layout_.foreign_code().Contains(frame.pc - 1) && memory_.Get<uint8_t>(frame.pc - 1)) {
+      return End(StackEnd::kOpaque, "is in code that the program mapped, which has no unwind data");
+    }
+    return End(StackEnd::kForged, "is not in any code that the program has loaded");
+  }
+
+  bool EndAtOutermost(const Place& place) {
+    if (history_.IsAtRoot(registers_.sp())) return End(StackEnd::kRoot);
+    const bool starts_threads =
+        place.module().kind() != ModuleKind::kOrdinary ||
+        place.module().code().RangeOf(*place.function).Contains(place.module().image().entry());
+    if (starts_threads) return End(StackEnd::kForged, "is not at the start of any thread's stack");
+    return End(StackEnd::kOpaque, "starts a stack that the program made by its own means");
+  }
+
+  // Turns the registers into those of the frame's caller.
+  bool Leave(Frame& frame) {
+    const Place* place = frame.place;
+    if (place == nullptr) return EndOutsideModules(frame);
+    if (!place->function) return End(StackEnd::kForged, "is not in any function");
+    if (place->outermost) return EndAtOutermost(*place);
+    if (!place->rule) {
+      if (history_.IsAtRoot(registers_.sp())) return End(StackEnd::kRoot);
+      return End(StackEnd::kOpaque, "has no unwind data");
+    }
+    if (stack_.frames.size() >= kMaxStackDepth) {
+      return End(StackEnd::kForged, "is past the limit of 2,097,152 frames");
+    }
+    const ProcessAddress sp = registers_.sp();
+    const auto cfa = place->rule->Apply(registers_, memory_);
+    if (!cfa) return End(StackEnd::kForged, "has its return address in unreadable memory");
+    // vfork has popped its return address; every other frame takes up some stack.
+    if (*cfa < sp || (*cfa == sp && frame.kind == FrameKind::kCall)) {
+      return End(StackEnd::kForged, "has a corrupt frame pointer");
+    }
+    frame.cfa = *cfa;
+    return true;
+  }
+
+  bool EnterCaller() {
+    const ProcessAddress pc = registers_.pc();
+    const Place* place = PlaceAfter(pc);
+    stack_.frames.push_back({pc, {}, place, FrameKind::kCall});
+    if (place == nullptr) return true;
+    if (place->follows_call) return !IsInContextEnd(*place) || End(StackEnd::kRoot);
+    if (!InGraph(*place)) return NotACall();
+    if (layout_.graph().IsSignalReturn(place->point)) return EnterInterrupted();
+    if (!layout_.graph().IsContextReturn(place->point)) return NotACall();
+    stack_.frames.back().kind = FrameKind::kContext;
+    return End(StackEnd::kRoot);
+  }
+
+  bool NotACall() { return End(StackEnd::kForged, "is a return address that follows no call"); }
+
+  // When the function given to makecontext returns, the code under it calls setcontext or exit.
+  bool IsInContextEnd(const Place& place) const {
+    if (place.module().kind() != ModuleKind::kCLibrary || !InGraph(place)) return false;
+    const LinkAddress start = place.module().code().RangeOf(*place.function).start;
+    return layout_.graph().IsContextReturn({place.point.module, start});
+  }
+
+  // The walk goes on from the registers that the monitor saw, not from the frame's copy of them.
+  bool EnterInterrupted() {
+    const auto saved = [&](int index) {
+      const size_t offset = offsetof(ucontext_t, uc_mcontext.gregs) + (index * sizeof(greg_t));
+      return ProcessAddress(memory_.Get<uint64_t>(registers_.sp() + offset).value_or(0));
+    };
+    const FrameRegisters* interrupted =
+        history_.FindDelivery(registers_.sp(), saved(REG_RSP), saved(REG_RIP));
+    if (interrupted == nullptr) {
+      return End(StackEnd::kForged, "is a signal frame, but no such signal was delivered");
+    }
+    registers_ = *interrupted;
+    Frame& frame = stack_.frames.back();
+    frame = {registers_.pc(), {}, PlaceAfter(registers_.pc()), FrameKind::kInterrupted};
+    // A new thread may be interrupted before it has left the code of clone.
+    if (history_.IsAtRoot(registers_.sp())) return End(StackEnd::kRoot);
+    if (frame.place != nullptr && frame.place->follows_syscall) return true;
+
+    const LoadedModule* loaded = layout_.ModuleWithCodeAt(frame.pc);
+    frame.place = loaded != nullptr ? &loaded->code->At(loaded->bias.ToLink(frame.pc)) : nullptr;
+    // Only in compiled code does every instruction have a whole stack. Elsewhere the signal may
+    // have come half way through longjmp, or after a wild jump; the delivery itself is the root.
+    return frame.is_compiled() || End(StackEnd::kRoot);
+  }
+
+  FrameRegisters registers_;
+  Memory& memory_;
+  const Layout& layout_;
+  const StackHistory& history_;
+  Stack& stack_;
+};
+
+}  // namespace
+
+void Unwind(const Registers& registers, Memory& memory, const Layout& layout,
+            const StackHistory& history, Stack& stack) {
+  Walk(registers, memory, layout, history, stack).Run();
+}
+
+}  // namespace bastion::monitor

@@ -1,0 +1,52 @@
+// Walks a stopped thread's stack by the unwind data of the modules that are really loaded. It never
+// guesses: a stack ends at a root, or the walk says why it does not.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "monitor/code_index.h"
+#include "monitor/layout.h"
+#include "monitor/memory.h"
+#include "monitor/stack_history.h"
+
+namespace bastion::monitor {
+
+inline constexpr size_t kMaxStackDepth = size_t{1} << 21;
+
+// How a frame came to wait for the one inside it.
+enum class FrameKind : uint8_t {
+  kSyscall,      // It is the innermost.
+  kCall,         // By a call instruction, or so its return address claims.
+  kInterrupted,  // A signal arrived; the frame inside it is the handler's.
+  kContext,      // It is what makecontext plants under the function that it starts.
+};
+
+struct Frame {
+  ProcessAddress pc;
+  ProcessAddress cfa;  // 0 for the last frame.
+  const Place* place;  // Null outside every module.
+  FrameKind kind;
+
+  bool is_compiled() const { return place != nullptr && place->facts != nullptr; }
+  bool has_function() const { return place != nullptr && place->function; }
+};
+
+enum class StackEnd : uint8_t {
+  kRoot,
+  kOpaque,  // The last frame is real as far as can be told, but its caller cannot be found.
+  kForged,  // No run of the program leaves such a stack.
+};
+
+struct Stack {
+  std::vector<Frame> frames;  // Innermost first; never empty.
+  StackEnd end = StackEnd::kRoot;
+  std::string_view problem;  // Unless it ends at a root. It concerns the last frame.
+};
+
+// Reuses the storage of `stack`.
+void Unwind(const Registers& registers, Memory& memory, const Layout& layout,
+            const StackHistory& history, Stack& stack);
+
+}  // namespace bastion::monitor
