@@ -16,8 +16,10 @@ namespace {
 
 constexpr size_t kMaxCodeRanges = 1024;
 
+[[noreturn]] void Fail() { throw Error(ErrorKind::kDamaged, "its map of the code is damaged"); }
+
 void Require(bool holds) {
-  if (!holds) throw Error(ErrorKind::kDamaged, "its map of the code is damaged");
+  if (!holds) Fail();
 }
 
 // FlatBuffers' verifier keeps reads inside the buffer; this keeps them inside the right table.
@@ -37,13 +39,23 @@ class IndexChecker {
     CheckSorted(map_.jumps(), &code::Transfer::end);
     CheckSorted(map_.syscalls(), &code::Operands::end);
     CheckSorted(map_.wrapper_calls(), &code::Operands::end);
-    CheckSorted(map_.takes(), &code::Take::function);
-    CheckSorted(map_.lookups(), &code::Lookup::function);
-    CheckSorted(map_.syscall_uses(), &code::SyscallUse::function);
-    CheckSorted(map_.exports(), [](const code::Export& symbol) { return symbol.name().hash(); });
+    CheckEach(map_.takes());
+    CheckEach(map_.lookups());
+    CheckEach(map_.exports());
     CheckEach(map_.data_takes());
     CheckEach(map_.imports());
     CheckEach(map_.values());
+    for (const uint32_t number : SpanOf(map_.syscall_numbers())) Require(number < kSyscallLimit);
+
+    const auto rows = SpanOf(map_.rows());
+    Require(rows.size() == map_.functions()->size() + 1);
+    CheckStarts(rows, &code::Rows::calls, map_.calls()->size());
+    CheckStarts(rows, &code::Rows::jumps, map_.jumps()->size());
+    CheckStarts(rows, &code::Rows::takes, map_.takes()->size());
+    CheckStarts(rows, &code::Rows::lookups, map_.lookups()->size());
+    CheckStarts(rows, &code::Rows::syscall_numbers, map_.syscall_numbers()->size());
+    Require(map_.export_buckets()->size() >= 2);
+    CheckStarts(SpanOf(map_.export_buckets()), std::identity(), map_.exports()->size());
   }
 
  private:
@@ -58,6 +70,12 @@ class IndexChecker {
     Require(std::ranges::is_sorted(SpanOf(table), {}, key));
   }
 
+  template <typename T, typename Key>
+  static void CheckStarts(std::span<const T> starts, Key key, size_t table_size) {
+    Require(std::ranges::is_sorted(starts, {}, key) &&
+            std::invoke(key, starts.back()) == table_size);
+  }
+
   static void CheckExtent(uint32_t start, uint32_t size) {
     Require(uint64_t{start} + size <= analysis::kMaxCodeSpan);
   }
@@ -66,11 +84,8 @@ class IndexChecker {
   }
   void Check(const code::FrameRule& rule) const { CheckExtent(rule.start(), rule.size()); }
   void Check(const code::Transfer& transfer) const { Check(transfer.target()); }
-  void Check(const code::Take& take) const { Check(take.target()); }
   void Check(const code::Name& name) const { Require(name.offset() < map_.strings()->size()); }
   void Check(const code::Import& symbol) const { Check(symbol.name()); }
-  void Check(const code::Lookup& lookup) const { Check(lookup.name()); }
-  void Check(const code::SyscallUse& use) const { Require(use.number() < kSyscallLimit); }
 
   void Check(const code::Target& target) const {
     const bool is_import = target.kind() == code::TargetKind::Import;
@@ -111,17 +126,6 @@ const T* Holding(std::span<const T> table, std::optional<uint32_t> offset) {
   const auto next = std::ranges::upper_bound(table, *offset, {}, &T::start);
   return next != table.begin() && *offset - next[-1].start() < next[-1].size() ? &next[-1]
                                                                                : nullptr;
-}
-
-std::span<const code::Transfer> Within(std::span<const code::Transfer> table,
-                                       const code::Function& function) {
-  return Between(table, function.start() + 1, function.start() + function.size(),
-                 &code::Transfer::end);
-}
-
-template <typename T>
-std::span<const T> OfFunction(const flatbuffers::Vector<const T*>* table, FunctionIndex function) {
-  return Between(SpanOf(table), function, function, &T::function);
 }
 
 }  // namespace
@@ -180,28 +184,37 @@ const code::FrameRule* CodeMap::FrameRuleAt(LinkAddress address) const {
   return Holding(SpanOf(tables_->frame_rules()), OffsetOf(address));
 }
 
+template <typename T>
+std::span<const T> CodeMap::RowsOf(FunctionIndex function, std::span<const T> table,
+                                   uint32_t (code::Rows::*first)() const) const {
+  const auto rows = SpanOf(tables_->rows());
+  return table.first((rows[function + 1].*first)()).subspan((rows[function].*first)());
+}
+
 std::span<const code::Transfer> CodeMap::CallsOf(FunctionIndex function) const {
-  return Within(calls(), functions()[function]);
+  return RowsOf(function, calls(), &code::Rows::calls);
 }
 
 std::span<const code::Transfer> CodeMap::JumpsOf(FunctionIndex function) const {
-  return Within(jumps(), functions()[function]);
+  return RowsOf(function, jumps(), &code::Rows::jumps);
 }
 
-std::span<const code::Take> CodeMap::TakesOf(FunctionIndex function) const {
-  return OfFunction(tables_->takes(), function);
+std::span<const code::Target> CodeMap::TakesOf(FunctionIndex function) const {
+  return RowsOf(function, SpanOf(tables_->takes()), &code::Rows::takes);
 }
 
-std::span<const code::Lookup> CodeMap::LookupsOf(FunctionIndex function) const {
-  return OfFunction(tables_->lookups(), function);
+std::span<const code::Name> CodeMap::LookupsOf(FunctionIndex function) const {
+  return RowsOf(function, SpanOf(tables_->lookups()), &code::Rows::lookups);
 }
 
-std::span<const code::SyscallUse> CodeMap::SyscallUsesOf(FunctionIndex function) const {
-  return OfFunction(tables_->syscall_uses(), function);
+std::span<const uint32_t> CodeMap::SyscallNumbersOf(FunctionIndex function) const {
+  return RowsOf(function, SpanOf(tables_->syscall_numbers()), &code::Rows::syscall_numbers);
 }
 
 std::span<const code::Export> CodeMap::ExportsHashed(uint32_t hash) const {
-  return Between(exports(), hash, hash,
+  const auto starts = SpanOf(tables_->export_buckets());
+  const size_t bucket = BucketOf(hash, starts.size() - 1);
+  return Between(exports().first(starts[bucket + 1]).subspan(starts[bucket]), hash, hash,
                  [](const code::Export& symbol) { return symbol.name().hash(); });
 }
 

@@ -17,9 +17,17 @@ using FunctionIndex = uint32_t;
 
 uint32_t HashName(std::string_view name);  // Never 0.
 
+constexpr size_t BucketOf(uint32_t hash, size_t bucket_count) {
+  return (hash * bucket_count) >> 32;
+}
+
 template <typename T>
 std::span<const T> SpanOf(const flatbuffers::Vector<const T*>* vector) {
   return {reinterpret_cast<const T*>(vector->Data()), vector->size()};
+}
+
+inline std::span<const uint32_t> SpanOf(const flatbuffers::Vector<uint32_t>* vector) {
+  return {vector->data(), vector->size()};
 }
 
 inline Bytes BytesIn(const flatbuffers::Vector<uint8_t>* vector) {
@@ -66,9 +74,9 @@ class CodeMap {
 
   std::span<const code::Transfer> CallsOf(FunctionIndex function) const;
   std::span<const code::Transfer> JumpsOf(FunctionIndex function) const;
-  std::span<const code::Take> TakesOf(FunctionIndex function) const;
-  std::span<const code::Lookup> LookupsOf(FunctionIndex function) const;
-  std::span<const code::SyscallUse> SyscallUsesOf(FunctionIndex function) const;
+  std::span<const code::Target> TakesOf(FunctionIndex function) const;
+  std::span<const code::Name> LookupsOf(FunctionIndex function) const;
+  std::span<const uint32_t> SyscallNumbersOf(FunctionIndex function) const;
 
   // Every export whose name has this hash; the caller compares the names.
   std::span<const code::Export> ExportsHashed(uint32_t hash) const;
@@ -80,6 +88,10 @@ class CodeMap {
   std::span<const uint64_t> ConstantsOf(const code::Value& value) const;
 
  private:
+  template <typename T>
+  std::span<const T> RowsOf(FunctionIndex function, std::span<const T> table,
+                            uint32_t (code::Rows::*first)() const) const;
+
   const code::CodeMap* tables_;
 };
 

@@ -5,9 +5,9 @@
 	.reloc ., R_X86_64_NONE, .Lbss
 	.zero 16
 
-# The script places the policy after .bss, so every output needs one. The relocation above saves
-# this one from --gc-sections.
-	.bss
+# The script places the policy after .lbss, which lld sorts behind all other data, so every output
+# needs one. The relocation above saves this one from --gc-sections.
+	.section .lbss,"awl",@nobits
 .Lbss:
 
 	.section .note.GNU-stack,"",@progbits

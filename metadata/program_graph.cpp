@@ -58,9 +58,9 @@ std::vector<CodePoint> FindContextReturns(std::span<const Member> members) {
     const CodeMap& code = member.code();
     const auto maker = member.is_system() ? code.FindExport("makecontext") : std::nullopt;
     if (!maker) continue;
-    for (const code::Take& take : code.TakesOf(*maker)) {
-      if (take.target().kind() != code::TargetKind::Function) continue;
-      returns.push_back({member.module.get(), code.RangeOf(take.target().index()).start});
+    for (const code::Target& take : code.TakesOf(*maker)) {
+      if (take.kind() != code::TargetKind::Function) continue;
+      returns.push_back({member.module.get(), code.RangeOf(take.index()).start});
     }
     for (const code::Transfer& call : code.CallsOf(*maker)) {
       if (call.target().kind() != code::TargetKind::Function) continue;
@@ -77,8 +77,8 @@ std::vector<CodePoint> FindContextReturns(std::span<const Member> members) {
 
 bool NamesAnyOf(const Module& module, const std::unordered_set<std::string_view>& names) {
   const CodeMap& code = module.code();
-  const auto is_named = [&](const auto& entry) { return names.contains(code.Text(entry.name())); };
-  if (std::ranges::any_of(code.imports(), is_named)) return true;
+  const auto is_named = [&](const code::Name& name) { return names.contains(code.Text(name)); };
+  if (std::ranges::any_of(code.imports(), is_named, &code::Import::name)) return true;
   // glibc's lookups are only guesses, and it imports whatever it lets a program replace.
   if (IsSystem(module.kind())) return false;
   if (std::ranges::any_of(SpanOf(code.tables().lookups()), is_named)) return true;
@@ -240,8 +240,7 @@ bool ProgramGraph::IsSignalReturn(CodePoint return_address) const {
   const CodeMap& code = return_address.module->code();
   const auto function = code.FunctionAt(return_address.address);
   if (!function || return_address.address != code.RangeOf(*function).start) return false;
-  return std::ranges::any_of(code.SyscallUsesOf(*function),
-                             [](const auto& use) { return use.number() == SYS_rt_sigreturn; });
+  return std::ranges::count(code.SyscallNumbersOf(*function), SYS_rt_sigreturn) != 0;
 }
 
 const SyscallOrigin& ProgramGraph::TraceSyscall(int number,

@@ -41,37 +41,30 @@ class MapWriter {
       map_.exports.emplace_back(NameOf(symbol.name), symbol.version, code::Target(*function, kind));
     }
     std::ranges::sort(map_.exports, {}, [](const auto& symbol) { return symbol.name().hash(); });
+    const size_t buckets = map_.exports.size() + 1;
+    for (uint32_t i = 0; i < map_.exports.size(); ++i) {
+      map_.export_buckets.resize(BucketOf(map_.exports[i].name().hash(), buckets) + 1, i);
+    }
+    map_.export_buckets.resize(buckets + 1, map_.exports.size());
   }
 
-  void AddFunctions(const References& references) {
+  void AddFunctions(const References& references, const CallValues& values) {
     for (uint32_t index = 0; index < references.functions.size(); ++index) {
       const FunctionReferences& function = references.functions[index];
+      const FunctionValues& named = values.functions[index];
       const LinkRange range = disassembly_.bodies()[index].range;
-      map_.functions.emplace_back(range.start - base_, range.size, function.flags);
-      AddTransfers(function.calls, map_.calls);
-      AddTransfers(function.jumps, map_.jumps);
-      for (const code::Target& target : function.takes) map_.takes.emplace_back(index, target);
+      map_.functions.emplace_back(range.start - base_, range.size, function.flags | named.flags);
+      StartRows();
+      AddTransfers(function.calls, range, map_.calls);
+      AddTransfers(function.jumps, range, map_.jumps);
+      map_.takes.insert(map_.takes.end(), function.takes.begin(), function.takes.end());
+      for (const std::string_view name : named.lookups) map_.lookups.push_back(NameOf(name));
+      for (const uint32_t number : named.syscall_numbers) map_.syscall_numbers.push_back(number);
     }
-    // Instructions that overlap can end out of order.
-    std::ranges::sort(map_.calls, {}, &code::Transfer::end);
-    std::ranges::sort(map_.jumps, {}, &code::Transfer::end);
+    StartRows();
     map_.data_takes = references.data_takes;
-  }
-
-  void AddValues(const CallValues& values) {
     AddOperands(values.syscalls, map_.syscalls);
     AddOperands(values.wrapper_calls, map_.wrapper_calls);
-    for (const auto& [function, number] : values.syscall_uses) {
-      map_.syscall_uses.emplace_back(function, number);
-    }
-    for (const auto& [function, name] : values.lookups) {
-      map_.lookups.emplace_back(function, NameOf(name));
-    }
-    for (const auto& [index, flag] : values.flags) {
-      code::Function& function = map_.functions[index];
-      function = {function.start(), function.size(),
-                  function.flags() | static_cast<uint32_t>(flag)};
-    }
   }
 
   std::vector<uint8_t> Finish(std::vector<code::FrameRule> frame_rules) && {
@@ -94,10 +87,18 @@ class MapWriter {
     return {entry->second, HashName(text)};
   }
 
-  void AddTransfers(const std::vector<Transfer>& transfers, std::vector<code::Transfer>& table) {
+  void StartRows() {
+    map_.rows.emplace_back(map_.calls.size(), map_.jumps.size(), map_.takes.size(),
+                           map_.lookups.size(), map_.syscall_numbers.size());
+  }
+
+  // Instructions that overlap can end out of order, and past their function.
+  void AddTransfers(const std::vector<Transfer>& transfers, LinkRange function,
+                    std::vector<code::Transfer>& table) {
     for (const Transfer& transfer : transfers) {
-      table.emplace_back(transfer.end - base_, transfer.target);
+      table.emplace_back(std::min(transfer.end, function.end()) - base_, transfer.target);
     }
+    std::ranges::sort(std::span(table).last(transfers.size()), {}, &code::Transfer::end);
   }
 
   void AddOperands(const std::map<LinkAddress, std::vector<Value>>& instructions,
@@ -136,8 +137,7 @@ std::vector<uint8_t> Analyse(const ElfImage& image) try {
   MapWriter writer(binary, disassembly);
   writer.AddIdentity();
   writer.AddSymbols();
-  writer.AddFunctions(references);
-  writer.AddValues(FindCallValues(binary, disassembly, references, flow));
+  writer.AddFunctions(references, FindCallValues(binary, disassembly, references, flow));
   return std::move(writer).Finish(DeriveFrameRules(binary, disassembly, flow));
 } catch (const Error& error) {
   throw error.About("cannot analyse " + image.name());

@@ -52,6 +52,7 @@ class ValueFinder {
 
   CallValues Find() && {
     const auto count = static_cast<uint32_t>(disassembly_.bodies().size());
+    result_.functions.resize(count);
     for (const DynamicSymbol& import : binary_.dynamic.imports)
       doors_.push_back(FindDoor(import.name));
     for (uint32_t function = 0; function < count; ++function) ExamineFunction(function);
@@ -122,7 +123,7 @@ class ValueFinder {
 
   void ExamineCallers(Demand demand) {
     if (demand.role == Role::kName && has_unseen_callers_[demand.function]) {
-      result_.flags.emplace(demand.function, FunctionFlag::OpenLookup);
+      result_.functions[demand.function].Set(FunctionFlag::OpenLookup);
     }
     for (const Caller& caller : callers_[demand.function]) {
       Pass(caller, demand.position, demand.role, demand.depth + 1);
@@ -156,12 +157,12 @@ class ValueFinder {
 
   void UseAsNumber(uint32_t function, const Value& value) {
     if (value.kind != Value::Kind::kConstant) {
-      result_.flags.emplace(function, FunctionFlag::OpenSyscall);
+      result_.functions[function].Set(FunctionFlag::OpenSyscall);
       return;
     }
     for (const uint64_t constant : value.all()) {
       const auto number = static_cast<uint32_t>(constant);
-      if (number < kSyscallLimit) result_.syscall_uses.emplace(function, number);
+      if (number < kSyscallLimit) result_.functions[function].syscall_numbers.insert(number);
     }
   }
 
@@ -172,10 +173,10 @@ class ValueFinder {
     bool is_open = !is_address;
     for (const uint64_t address : is_address ? value.all() : std::span<const uint64_t>()) {
       const auto name = ConstantString(LinkAddress(address));
-      if (name) result_.lookups.emplace(function, *name);
+      if (name) result_.functions[function].lookups.insert(*name);
       is_open |= !name;
     }
-    if (is_open) result_.flags.emplace(function, FunctionFlag::OpenLookup);
+    if (is_open) result_.functions[function].Set(FunctionFlag::OpenLookup);
   }
 
   std::optional<std::string_view> ConstantString(LinkAddress address) const {
@@ -192,7 +193,7 @@ class ValueFinder {
     for (const Instruction& instruction : disassembly_.bodies()[function].instructions) {
       if (instruction.reference != Reference::kAddress) continue;
       const auto text = ConstantString(instruction.target);
-      if (text && IsIdentifier(*text)) result_.lookups.emplace(function, *text);
+      if (text && IsIdentifier(*text)) result_.functions[function].lookups.insert(*text);
     }
   }
 

@@ -8,22 +8,25 @@
 #include <map>
 #include <set>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "metadata/analysis/value_flow.h"
 
 namespace bastion::analysis {
 
+struct FunctionValues {
+  std::set<uint32_t> syscall_numbers;
+  std::set<std::string_view> lookups;
+  uint32_t flags = 0;  // Of code::FunctionFlag.
+
+  void Set(code::FunctionFlag flag) { flags |= static_cast<uint32_t>(flag); }
+};
+
 struct CallValues {
   // Both by the address after the instruction. A syscall has its number, then its arguments.
   std::map<LinkAddress, std::vector<Value>> syscalls;
   std::map<LinkAddress, std::vector<Value>> wrapper_calls;
-
-  // These start with the index of a function.
-  std::set<std::pair<uint32_t, uint32_t>> syscall_uses;
-  std::set<std::pair<uint32_t, std::string_view>> lookups;
-  std::set<std::pair<uint32_t, code::FunctionFlag>> flags;
+  std::vector<FunctionValues> functions;  // Parallel to Disassembly::bodies.
 };
 
 CallValues FindCallValues(const Binary& binary, const Disassembly& disassembly,

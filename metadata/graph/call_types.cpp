@@ -33,9 +33,9 @@ CallTypes FindCallTypes(const Linkage& linkage, const Reachability& reachability
       continue;
     // Any other function that names a call makes it directly, however it was entered itself.
     const bool is_held = member.is_system() && edges.IsHeldOutsideSystem(node);
-    for (const code::SyscallUse& use : member.code().SyscallUsesOf(member.FunctionOf(node))) {
-      if (is_held) types.indirect.set(use.number());
-      if (!is_held || called_directly[node]) types.direct.set(use.number());
+    for (const uint32_t number : member.code().SyscallNumbersOf(member.FunctionOf(node))) {
+      if (is_held) types.indirect.set(number);
+      if (!is_held || called_directly[node]) types.direct.set(number);
     }
   }
   types.direct |= reachability.syscalls() & ~types.indirect;

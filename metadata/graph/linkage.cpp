@@ -71,15 +71,15 @@ const Callees& Linkage::ResultsOf(const Member& member, FunctionIndex resolver) 
   for (const code::Transfer& call : code.CallsOf(resolver)) add_local(choosers, call.target());
   for (const code::Transfer& jump : code.JumpsOf(resolver)) add_local(choosers, jump.target());
   for (const Node chooser : choosers) {
-    for (const code::Take& take : code.TakesOf(member.FunctionOf(chooser))) {
-      add_local(results.nodes, take.target());
+    for (const code::Target& take : code.TakesOf(member.FunctionOf(chooser))) {
+      add_local(results.nodes, take);
     }
   }
   // glibc's `time` and `gettimeofday` resolve to the vDSO's.
   for (const Member& vdso : members_) {
     if (vdso.module->kind() != ModuleKind::kVdso) continue;
-    for (const code::Lookup& lookup : code.LookupsOf(resolver)) {
-      const auto function = vdso.code().FindExport(code.Text(lookup.name()));
+    for (const code::Name& lookup : code.LookupsOf(resolver)) {
+      const auto function = vdso.code().FindExport(code.Text(lookup));
       if (function) results.nodes.push_back(vdso.NodeOf(*function));
     }
   }

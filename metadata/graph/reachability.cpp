@@ -125,14 +125,14 @@ void Reachability::Visit(Node node) {
     linkage_.ForEachCallee(member, jump.target(), mark);
 
   const bool is_compiled = member.module->FactsOf(function) != nullptr;
-  for (const code::Take& take : code.TakesOf(function)) {
-    AddTake(member, is_compiled ? Taker::kCompiledCode : Taker::kOtherCode, take.target());
+  for (const code::Target& take : code.TakesOf(function)) {
+    AddTake(member, is_compiled ? Taker::kCompiledCode : Taker::kOtherCode, take);
   }
-  for (const auto& lookup : code.LookupsOf(function)) AddLookup(member, code.Text(lookup.name()));
+  for (const auto& lookup : code.LookupsOf(function)) AddLookup(member, code.Text(lookup));
   // For compiled code, the facts say where such a result goes.
   has_open_lookup_in_library_ |= !is_compiled && code.Has(function, FunctionFlag::OpenLookup);
   if (level_ == Reach::kReachable && member.arrival != Arrival::kDeparted) {
-    for (const code::SyscallUse& use : code.SyscallUsesOf(function)) syscalls_.set(use.number());
+    for (const uint32_t number : code.SyscallNumbersOf(function)) syscalls_.set(number);
   }
 }
 
