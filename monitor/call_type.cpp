@@ -47,7 +47,7 @@ Verdict CheckCallType(const Snapshot& snapshot) {
       if (snapshot.layout.graph().MayBeEnteredIndirectly(callee.place->function_ref())) return {};
       return Verdict::Violation("the program only ever calls " + FunctionOf(callee) + " directly");
     }
-    if (!caller.has_function()) break;
+    if (!caller.follows_call()) break;
     const Edge edge = EdgeBetween(snapshot, caller, callee);
     if (!IsAllowed(edge) && edge != Edge::kWrongType) {
       return Verdict::Violation(DescribeEdge(edge, caller, callee));

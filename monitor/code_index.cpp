@@ -2,9 +2,22 @@
 
 #include <elfutils/libdw.h>
 
+#include <string_view>
 #include <utility>
 
 namespace bastion::monitor {
+
+namespace {
+
+// mov $SYS_rt_sigreturn, %rax (or %eax); syscall
+bool IsSignalRestorer(Bytes code) {
+  using namespace std::string_view_literals;
+  const std::string_view text(reinterpret_cast<const char*>(code.data()), code.size());
+  return text.starts_with("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv) ||
+         text.starts_with("\xb8\x0f\0\0\0\x0f\x05"sv);
+}
+
+}  // namespace
 
 void CodeIndex::CfiDeleter::operator()(Dwarf_CFI* cfi) const { dwarf_cfi_end(cfi); }
 
@@ -33,6 +46,7 @@ const Place& CodeIndex::After(LinkAddress address) {
   Place place = Describe(address, address - 1);
   place.follows_call = place.function && module_->code().CallEndingAt(address) != nullptr;
   place.follows_syscall = place.function && module_->code().SyscallEndingAt(address) != nullptr;
+  place.returns_from_signal = IsSignalRestorer(module_->image().BytesFrom(address));
   if (place.follows_call) place.site = module_->SiteAt(address);
   return after_.emplace(address.value(), std::move(place)).first->second;
 }

@@ -22,7 +22,8 @@ struct Place {
   std::optional<UnwindRule> rule;
   bool follows_call = false;
   bool follows_syscall = false;
-  bool outermost = false;  // The function is meant to be the first frame of a stack.
+  bool returns_from_signal = false;  // The code there is what a signal handler returns to.
+  bool outermost = false;            // The function is meant to be the first frame of a stack.
 
   const Module& module() const { return *point.module; }
   FunctionRef function_ref() const { return {point.module, *function}; }

@@ -7,8 +7,8 @@ namespace {
 
 Verdict CheckStep(const Snapshot& snapshot, const Frame& caller, const Frame& callee) {
   if (caller.kind == FrameKind::kCall) {
-    // How the stack ends speaks for a caller outside every module.
-    if (!caller.has_function()) return {};
+    // How the stack ends speaks for a return address that follows no known call.
+    if (!caller.follows_call()) return {};
     const Edge edge = EdgeBetween(snapshot, caller, callee);
     return IsAllowed(edge) ? Verdict() : Verdict::Violation(DescribeEdge(edge, caller, callee));
   }

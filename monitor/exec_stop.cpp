@@ -104,6 +104,7 @@ void OnExec(Session& session, Task& task) {
 
   const UniqueFd file = OpenProcFile(task.tracee, "exe", O_RDONLY);
   const std::string path = file ? PathOf(file.get()) : "a program that the monitor may not read";
+  task.process->name = BaseName(path);
   CodePtr program;
   try {
     if (!file) throw Error(ErrorKind::kNoPolicy, "the monitor may not read the program's file");
@@ -115,7 +116,7 @@ void OnExec(Session& session, Task& task) {
         !program && (error.kind() == ErrorKind::kNoPolicy || error.kind() == ErrorKind::kNotElf);
     if (!(has_none ? AdmitUnprotected : AdmitDamaged)(session, task, path, error)) return;
   }
-  task.process->name = BaseName(path);
+
   task.Resume();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "metadata/facts.h"
 #include "monitor/exit_status.h"
 
 namespace bastion::monitor {
@@ -13,12 +14,10 @@ size_t CountClosedWorld(const facts::SourceFacts& source) {
     return evidence != nullptr && evidence->closed_world();
   };
   size_t count = 0;
-  if (source.bindings() == nullptr) return count;
-  for (const facts::Binding* binding : *source.bindings()) {
-    if (binding->doors() == nullptr) continue;
-    for (const facts::DoorUse* use : *binding->doors()) {
-      if (use->arguments() == nullptr) continue;
-      count += std::ranges::count_if(*use->arguments(), [&](const facts::Argument* argument) {
+
+  for (const facts::Binding* binding : Items(source.bindings())) {
+    for (const facts::DoorUse* use : Items(binding->doors())) {
+      count += std::ranges::count_if(Items(use->arguments()), [&](const facts::Argument* argument) {
         return is_closed(argument->value()) || is_closed(argument->pointee()) ||
                is_closed(argument->elements());
       });

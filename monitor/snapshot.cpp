@@ -5,16 +5,17 @@
 namespace bastion::monitor {
 
 const SyscallOrigin& Snapshot::origin() const {
-  if (cached_origin) return *cached_origin;
+  if (known_origin != nullptr) return *known_origin;
   std::array<CodePoint, 5> points{};
   size_t count = 0;
   for (const Frame& frame : stack.frames) {
     if (count == points.size() || !frame.has_function() || frame.kind > FrameKind::kCall) break;
     points[count++] = frame.place->point;
   }
-  if (count == 0)
-    return cached_origin.emplace(SyscallOrigin{SyscallOrigin::Number::kNoInstruction});
-  return cached_origin.emplace(layout.graph().TraceSyscall(call.number, {points.data(), count}));
+  static const SyscallOrigin kNone{SyscallOrigin::Number::kNoInstruction};
+  if (count == 0) return kNone;
+  known_origin = &layout.graph().TraceSyscall(call.number, {points.data(), count});
+  return *known_origin;
 }
 
 Verdict Verdict::Changed(Mismatch argument) {

@@ -24,10 +24,10 @@ struct Snapshot {
   Memory& memory;
   ShadowTable& shadow;
 
-  // What the machine code on the stack says about the call. Worked out on first use.
+  // What the machine code on the stack says about the call. Looked up on first use.
   const SyscallOrigin& origin() const;
 
-  mutable std::optional<SyscallOrigin> cached_origin;
+  mutable const SyscallOrigin* known_origin = nullptr;
 };
 
 struct Mismatch {

@@ -7,7 +7,7 @@
 namespace bastion::monitor {
 namespace {
 
-constexpr uint64_t kRootSlack = 256;  // Start-up code aligns the stack and pushes a few words.
+constexpr uint64_t kRootSlack = 256;  // Start-up code pushes or pops a few words.
 constexpr uint64_t kMaxDeliveries = 8192;
 
 // How far below the interrupted stack pointer the kernel may put a signal frame.
@@ -25,8 +25,8 @@ void StackHistory::RemoveRoot(ProcessAddress root) {
 
 // Any thread's root will do, since swapcontext can move a stack from one thread to another.
 bool StackHistory::IsAtRoot(ProcessAddress sp) const {
-  const auto above = roots_.lower_bound(sp);
-  return above != roots_.end() && *above - sp <= kRootSlack;
+  const auto near = roots_.lower_bound(sp - kRootSlack);
+  return near != roots_.end() && *near <= sp + kRootSlack;
 }
 
 void StackHistory::AddDelivery(const Registers& interrupted) {

@@ -33,9 +33,6 @@ class Walk {
     return loaded != nullptr ? &loaded->code->After(loaded->bias.ToLink(pc)) : nullptr;
   }
 
-  // The graph lags behind the layout while the loader is still mapping the start-up libraries.
-  bool InGraph(const Place& place) const { return layout_.graph().Contains(place.module()); }
-
   bool EndOutsideModules(const Frame& frame) {
     if (layout_.foreign_code().Contains(frame.pc - 1) && memory_.Get<uint8_t>(frame.pc - 1)) {
       return End(StackEnd::kOpaque, "is in code that the program mapped, which has no unwind data");
@@ -82,18 +79,17 @@ class Walk {
     stack_.frames.push_back({pc, {}, place, FrameKind::kCall});
     if (place == nullptr) return true;
     if (place->follows_call) return !IsInContextEnd(*place) || End(StackEnd::kRoot);
-    if (!InGraph(*place)) return NotACall();
-    if (layout_.graph().IsSignalReturn(place->point)) return EnterInterrupted();
-    if (!layout_.graph().IsContextReturn(place->point)) return NotACall();
+    if (place->returns_from_signal) return EnterInterrupted();
+    if (!layout_.graph().IsContextReturn(place->point)) {
+      return End(StackEnd::kForged, "is a return address that follows no call");
+    }
     stack_.frames.back().kind = FrameKind::kContext;
     return End(StackEnd::kRoot);
   }
 
-  bool NotACall() { return End(StackEnd::kForged, "is a return address that follows no call"); }
-
   // When the function given to makecontext returns, the code under it calls setcontext or exit.
   bool IsInContextEnd(const Place& place) const {
-    if (place.module().kind() != ModuleKind::kCLibrary || !InGraph(place)) return false;
+    if (place.module().kind() != ModuleKind::kCLibrary) return false;
     const LinkAddress start = place.module().code().RangeOf(*place.function).start;
     return layout_.graph().IsContextReturn({place.point.module, start});
   }

@@ -30,6 +30,7 @@ struct Frame {
   FrameKind kind;
 
   bool is_compiled() const { return place != nullptr && place->facts != nullptr; }
+  bool follows_call() const { return place != nullptr && place->follows_call; }
   bool has_function() const { return place != nullptr && place->function; }
 };
 
