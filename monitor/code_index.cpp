@@ -9,12 +9,16 @@ namespace bastion::monitor {
 
 namespace {
 
+using namespace std::string_view_literals;
+
 // mov $SYS_rt_sigreturn, %rax (or %eax); syscall
-bool IsSignalRestorer(Bytes code) {
-  using namespace std::string_view_literals;
-  const std::string_view text(reinterpret_cast<const char*>(code.data()), code.size());
-  return text.starts_with("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv) ||
-         text.starts_with("\xb8\x0f\0\0\0\x0f\x05"sv);
+constexpr std::array kSignalRestorers{"\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv,
+                                      "\xb8\x0f\0\0\0\x0f\x05"sv};
+
+bool HasCode(const ElfImage& image, LinkAddress address, std::string_view code) {
+  const Bytes bytes = image.BytesFrom(address);
+  return std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size())
+      .starts_with(code);
 }
 
 }  // namespace
@@ -46,7 +50,10 @@ const Place& CodeIndex::After(LinkAddress address) {
   Place place = Describe(address, address - 1);
   place.follows_call = place.function && module_->code().CallEndingAt(address) != nullptr;
   place.follows_syscall = place.function && module_->code().SyscallEndingAt(address) != nullptr;
-  place.returns_from_signal = IsSignalRestorer(module_->image().BytesFrom(address));
+  for (const std::string_view restorer : kSignalRestorers) {
+    place.returns_from_signal |= HasCode(module_->image(), address, restorer);
+    place.ends_signal_return |= HasCode(module_->image(), address - restorer.size(), restorer);
+  }
   if (place.follows_call) place.site = module_->SiteAt(address);
   return after_.emplace(address.value(), std::move(place)).first->second;
 }

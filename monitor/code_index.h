@@ -23,6 +23,7 @@ struct Place {
   bool follows_call = false;
   bool follows_syscall = false;
   bool returns_from_signal = false;  // The code there is what a signal handler returns to.
+  bool ends_signal_return = false;   // That code's syscall instruction ends there.
   bool outermost = false;            // The function is meant to be the first frame of a stack.
 
   const Module& module() const { return *point.module; }

@@ -112,7 +112,8 @@ class DoorCheck {
   std::optional<uint64_t> RegisterOf(const Passed& passed) const {
     if (passed.position != kNowhere) return snapshot_.call.arguments[passed.position];
     const bool is_number = kind() == DoorKind::kRaw && passed.facts->parameter() == 0;
-    if (is_number && call_.through_c_library) return snapshot_.call.number;
+    const bool is_restart = snapshot_.call.number == SYS_restart_syscall;
+    if (is_number && call_.through_c_library && !is_restart) return snapshot_.call.number;
     return std::nullopt;
   }
 

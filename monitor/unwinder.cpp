@@ -17,6 +17,10 @@ class Walk {
     stack_.frames.clear();
     stack_.frames.push_back(
         {registers_.pc(), {}, PlaceAfter(registers_.pc()), FrameKind::kSyscall});
+    if (const Place* first = stack_.frames.front().place; first && first->ends_signal_return) {
+      stack_.frames.push_back(stack_.frames.front());  // For what the signal interrupted.
+      if (!EnterInterrupted()) return;
+    }
     while (Leave(stack_.frames.back()) && EnterCaller()) {
     }
   }
@@ -102,11 +106,12 @@ class Walk {
     };
     const FrameRegisters* interrupted =
         history_.FindDelivery(registers_.sp(), saved(REG_RSP), saved(REG_RIP));
+    Frame& frame = stack_.frames.back();
     if (interrupted == nullptr) {
+      frame.kind = FrameKind::kCall;
       return End(StackEnd::kForged, "is a signal frame, but no such signal was delivered");
     }
     registers_ = *interrupted;
-    Frame& frame = stack_.frames.back();
     frame = {registers_.pc(), {}, PlaceAfter(registers_.pc()), FrameKind::kInterrupted};
     // A new thread may be interrupted before it has left the code of clone.
     if (history_.IsAtRoot(registers_.sp())) return End(StackEnd::kRoot);
