@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -21,12 +22,6 @@ namespace {
 
 using Conditions = std::vector<scmp_arg_cmp>;  // All must hold.
 using Rules = std::vector<Conditions>;         // One must hold.
-
-constexpr uint64_t kFourGibibytes = uint64_t{1} << 32;
-
-scmp_arg_cmp Is(unsigned position, scmp_compare operation, uint64_t value) {
-  return {position, operation, value, 0};
-}
 
 scmp_arg_cmp Masked(unsigned position, uint64_t mask, uint64_t value) {
   return {position, SCMP_CMP_MASKED_EQ, mask, value};
@@ -42,11 +37,16 @@ Rules IntIsNeither(uint32_t first, uint32_t second) {
   return rules;
 }
 
-// For a call that takes an address and a length: when it cannot reach the table's window.
+// For a call that takes an address and a length: when it cannot reach the table's window. These are
+// masks because libseccomp 2.5 merges two ordered 64-bit comparisons of one argument wrongly.
 Rules ClearOfTheWindow(const Conditions& also) {
-  Rules rules{{Is(0, SCMP_CMP_GE, SHADOW_WINDOW_END)},
-              {Is(0, SCMP_CMP_LT, SHADOW_WINDOW_START - kFourGibibytes),
-               Masked(1, ~(kFourGibibytes - 1), 0)}};
+  constexpr uint64_t kQuarter = SHADOW_WINDOW_START / 4;
+  constexpr uint64_t kAbove = SHADOW_WINDOW_START * 2;
+  static_assert(std::has_single_bit(kQuarter) && SHADOW_WINDOW_END <= kAbove);
+  const scmp_arg_cmp is_short = Masked(1, ~(kQuarter - 1), 0);
+  Rules rules{{Masked(0, kAbove, kAbove)},
+              {Masked(0, ~((2 * kQuarter) - 1), 0), is_short},
+              {Masked(0, ~(kQuarter - 1), 2 * kQuarter), is_short}};
   for (Conditions& rule : rules) rule.insert(rule.end(), also.begin(), also.end());
   return rules;
 }

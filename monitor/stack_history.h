@@ -19,6 +19,7 @@ class StackHistory {
   void ForgetRoots() { roots_.clear(); }
   // Whether the first frame of a thread may have this stack pointer.
   bool IsAtRoot(ProcessAddress sp) const;
+  bool IsRoot(ProcessAddress sp) const { return roots_.contains(sp); }
 
   void AddAlternateStack(ProcessRange stack) { alternate_stacks_.Add(stack); }
   void AddDelivery(const Registers& interrupted);

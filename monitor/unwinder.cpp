@@ -114,7 +114,7 @@ class Walk {
     registers_ = *interrupted;
     frame = {registers_.pc(), {}, PlaceAfter(registers_.pc()), FrameKind::kInterrupted};
     // A new thread may be interrupted before it has left the code of clone.
-    if (history_.IsAtRoot(registers_.sp())) return End(StackEnd::kRoot);
+    if (history_.IsRoot(registers_.sp())) return End(StackEnd::kRoot);
     if (frame.place != nullptr && frame.place->follows_syscall) return true;
 
     const LoadedModule* loaded = layout_.ModuleWithCodeAt(frame.pc);

@@ -1,0 +1,13 @@
+# A tiny program of known machine code, whose stacks the tests lay out by hand.
+set(fixture ${CMAKE_CURRENT_BINARY_DIR}/fixture)
+add_custom_command(
+  OUTPUT ${fixture}
+  COMMAND ${BASTION_CLANG} -nostdlib -static-pie -fuse-ld=lld -Wl,--eh-frame-hdr
+          ${CMAKE_CURRENT_SOURCE_DIR}/fixture.s -o ${fixture}
+  DEPENDS fixture.s)
+add_custom_target(monitor_fixture_program DEPENDS ${fixture})
+add_library(monitor_fixture INTERFACE)
+add_dependencies(monitor_fixture monitor_fixture_program)
+target_compile_definitions(monitor_fixture INTERFACE MONITOR_FIXTURE="${fixture}")
+
+bastion_unit_tests(monitor bastion_monitor monitor_fixture)

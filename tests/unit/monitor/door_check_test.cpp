@@ -1,0 +1,222 @@
+#include "monitor/door_check.h"
+
+#include <gmock/gmock.h>
+#include <netinet/in.h>
+#include <sys/un.h>
+
+#include "tests/unit/monitor/fake_process.h"
+
+namespace bastion::monitor {
+namespace {
+
+using facts::Grade;
+
+constexpr uint64_t kRecord = 0x7ffd00001000;
+constexpr uint64_t kHeap = 0x600000000ff8;  // What starts here crosses a page.
+constexpr uint8_t kClass = 7;
+
+class DoorCheckTest : public testing::Test, public FakeProcess {
+ protected:
+  static std::unique_ptr<facts::EvidenceT> Graded(Grade grade) {
+    auto evidence = std::make_unique<facts::EvidenceT>();
+    evidence->grade = grade;
+    evidence->shadow_class = kClass;
+    return evidence;
+  }
+
+  void Call(const char* door, int number) {
+    use.door = door;
+    use.arguments.clear();
+    registers.orig_rax = number;
+  }
+
+  // The program passes a value that it has bound, and it reaches the kernel at `position`.
+  facts::ArgumentT& Pass(uint8_t parameter, uint64_t value, int position) {
+    Bind(parameter, {value, value});
+    if (position != kNowhere) registers.*kArgumentRegisters[position] = value;
+    facts::ArgumentT& argument = *use.arguments.emplace_back(std::make_unique<facts::ArgumentT>());
+    argument.parameter = parameter;
+    argument.value = Graded(Grade::Tracked);
+    return argument;
+  }
+
+  void Bind(uint8_t parameter, shadow_slot slot, uint8_t shadow_class = SHADOW_CLASS_BINDING) {
+    PutShadow(kRecord + (parameter * sizeof slot), &slot, sizeof slot, shadow_class);
+  }
+
+  void Store(uint64_t address, const void* data, size_t size, uint8_t shadow_class = kClass) {
+    source.Put(address, data, size);
+    PutShadow(address, data, size, shadow_class);
+  }
+  void StoreText(uint64_t address, const char* text) { Store(address, text, strlen(text) + 1); }
+  void Corrupt(uint64_t address, const char* text) { source.Put(address, text, strlen(text) + 1); }
+
+  ArgumentsResult Run() {
+    builder_.Clear();
+    builder_.Finish(facts::DoorUse::Pack(builder_, &use));
+    const auto& packed = *flatbuffers::GetRoot<facts::DoorUse>(builder_.GetBufferPointer());
+    return CheckDoorCall(Stop(), {*FindDoor(use.door), packed, ProcessAddress(kRecord),
+                                  through_c_library, open_world});
+  }
+
+  // "ok", or the position, what was expected and what was found.
+  std::string Check() {
+    const Verdict verdict = Run().verdict;
+    if (!verdict.argument) return verdict.passed() ? "ok" : verdict.reason;
+    return std::to_string(verdict.argument->position) + ": " + verdict.argument->expected + " -> " +
+           verdict.argument->actual;
+  }
+
+  facts::DoorUseT use;
+  bool through_c_library = true;
+  bool open_world = false;
+
+ private:
+  flatbuffers::FlatBufferBuilder builder_;
+};
+
+TEST_F(DoorCheckTest, ValueMustEqualItsShadowAndItsRegister) {
+  Call("seteuid", SYS_setresuid);
+  Pass(0, 1000, 1);
+  registers.rsi |= 0xdead00000000;
+  EXPECT_EQ(Check(), "ok");
+  registers.rsi = 0;
+  EXPECT_EQ(Check(), "2: 1000 -> 0");
+  through_c_library = false;  // An interposer may pass something else on.
+  EXPECT_EQ(Check(), "ok");
+  Bind(0, {1000, 0});
+  EXPECT_EQ(Check(), "1: 1000 -> 0");
+}
+
+TEST_F(DoorCheckTest, RecordMustBeOfTheBindingClass) {
+  Call("setuid", SYS_setuid);
+  Pass(0, 0, 0);
+  Bind(0, {0, 0}, SHADOW_CLASS_ANY);
+  EXPECT_EQ(Check(), "the call of setuid did not bind uid");
+}
+
+TEST_F(DoorCheckTest, ConstantMustBeInItsSet) {
+  Call("mprotect", SYS_mprotect);
+  facts::ArgumentT& prot = Pass(2, 3, 2);
+  prot.value->grade = Grade::Constant;
+  prot.constants = {1, 3};
+  EXPECT_EQ(Check(), "ok");
+  registers.rdx = 7;
+  EXPECT_EQ(Check(), "3: 1 or 3 -> 7");
+}
+
+TEST_F(DoorCheckTest, ClosedWorldEvidenceLapses) {
+  Call("setuid", SYS_setuid);
+  Pass(0, 5, 0).value->closed_world = true;
+  Bind(0, {6, 5});
+  EXPECT_EQ(Check(), "1: 6 -> 5");
+  open_world = true;
+  EXPECT_EQ(Check(), "ok");
+}
+
+TEST_F(DoorCheckTest, RawCallIsShiftedByOne) {
+  Call("syscall", SYS_mprotect);
+  Pass(0, SYS_mprotect, kNowhere);
+  Pass(3, 1, 2);
+  EXPECT_EQ(Check(), "ok");
+  registers.rdx = 7;
+  EXPECT_EQ(Check(), "3: 1 -> 7");
+  registers.orig_rax = SYS_setuid;
+  EXPECT_EQ(Check(), "1: 10 -> 105");
+}
+
+TEST_F(DoorCheckTest, StringMustEqualItsShadowInItsClass) {
+  Call("chmod", SYS_chmod);
+  Pass(0, kHeap, 0).pointee = Graded(Grade::Tracked);
+  StoreText(kHeap, "/srv/index.html");
+  EXPECT_EQ(Check(), "ok");
+  EXPECT_TRUE(Run().exposed);
+  Corrupt(kHeap, "/srv");
+  EXPECT_EQ(Check(), "1: /srv/index.html -> /srv");
+  Store(kHeap, "/srv", 5, kClass + 1);
+  EXPECT_EQ(Check(), "1: (nothing that the program put there) -> /srv");
+  Store(kHeap, "/srv", 5, SHADOW_CLASS_ANY);
+  EXPECT_EQ(Check(), "ok");
+}
+
+TEST_F(DoorCheckTest, ConstantStringMustBeTheFilesOwn) {
+  Call("chmod", SYS_chmod);
+  Pass(0, ConstantString(), 0).pointee = Graded(Grade::Constant);
+  Corrupt(ConstantString(), "/bin/true");
+  EXPECT_EQ(Check(), "ok");
+  EXPECT_FALSE(Run().exposed);
+  Corrupt(ConstantString(), "/bin/sh");
+  EXPECT_EQ(Check(), "1: (a constant of the program) -> /bin/sh");
+  use.arguments[0]->strings = {"/a", "/bin/sh"};
+  EXPECT_EQ(Check(), "ok");
+}
+
+TEST_F(DoorCheckTest, VectorAndEachOfItsStrings) {
+  Call("execve", SYS_execve);
+  facts::ArgumentT& argv = Pass(1, kHeap, 1);
+  argv.pointee = Graded(Grade::Tracked);
+  argv.elements = Graded(Grade::Input);
+  const std::array<uint64_t, 3> pointers{0x1000, 0x2000, 0};
+  Store(kHeap, pointers.data(), sizeof pointers);
+  StoreText(0x1000, "ls");
+  StoreText(0x2000, "-l");
+  EXPECT_EQ(Check(), "ok");
+  Corrupt(0x2000, "-R");
+  EXPECT_EQ(Check(), "2: -l -> -R");
+  source.PutWords(kHeap + 8, {0});
+  EXPECT_EQ(Check(), "2: [1] = 0x2000 -> [1] = 0x0");
+}
+
+TEST_F(DoorCheckTest, SocketAddressAsFarAsTheKernelUsesIt) {
+  Call("connect", SYS_connect);
+  Pass(1, kHeap, 1).pointee = Graded(Grade::Tracked);
+  Pass(2, sizeof(sockaddr_in), 2);
+  const sockaddr_in address{AF_INET, htons(80), {htonl(INADDR_LOOPBACK)}};
+  Store(kHeap, &address, offsetof(sockaddr_in, sin_zero));
+  Corrupt(kHeap + offsetof(sockaddr_in, sin_zero), "garbage");
+  EXPECT_EQ(Check(), "ok");
+  source.Put(kHeap + 3, "\x16", 1);
+  EXPECT_EQ(Check(), "2: 127.0.0.1:80 -> 127.0.0.1:22");
+
+  use.arguments.pop_back();
+  Pass(2, sizeof(sockaddr_un), 2);
+  const sockaddr_un local{AF_UNIX, "/run/a"};
+  Store(kHeap, &local, 9);
+  Corrupt(kHeap + 9, "garbage");
+  EXPECT_EQ(Check(), "ok");
+  Corrupt(kHeap + 2, "/run/b");
+  EXPECT_EQ(Check(), "2: unix:/run/a -> unix:/run/b");
+}
+
+TEST_F(DoorCheckTest, SearchMayAddOnlyAFolderOrTheShell) {
+  Call("execvp", SYS_execve);
+  Pass(0, 0x1000, kNowhere);
+  Pass(1, 0x2000, 1);
+  Corrupt(0x1000, "tool");
+  source.PutWords(0x2000, {0x1000, 0});
+  registers.rdi = 0x3000;
+  Corrupt(0x3000, "/usr/bin/tool");
+  EXPECT_EQ(Check(), "ok");
+  Corrupt(0x3000, "/bin/sh");
+  EXPECT_EQ(Check(), "1: tool -> /bin/sh");
+  Corrupt(0x3100, "/usr/bin/tool");
+  source.PutWords(registers.rsi = 0x4000, {0x3000, 0x3100, 0});
+  EXPECT_EQ(Check(), "ok");
+}
+
+TEST_F(DoorCheckTest, ShellsChildIsHeldToTheCommand) {
+  Call("system", SYS_clone3);
+  Pass(0, kHeap, kNowhere).pointee = Graded(Grade::Tracked);
+  StoreText(kHeap, "date");
+  const ExecPromise promise = Run().promise.value();
+  Corrupt(0x1000, "/bin/sh");
+  Corrupt(0x1100, "-c");
+  source.PutWords(0x2000, {0x1005, 0x1100, kHeap, 0});
+  const Syscall execve{SYS_execve, {0x1000, 0x2000}};
+  EXPECT_TRUE(HoldTo(promise, execve, Stop().memory).passed());
+  Corrupt(kHeap, "true");
+  EXPECT_EQ(HoldTo(promise, execve, Stop().memory).argument.value().actual, "true");
+}
+
+}  // namespace
+}  // namespace bastion::monitor

@@ -1,0 +1,91 @@
+// Options, CET and the wording of reports.
+#include <gmock/gmock.h>
+#include <sys/syscall.h>
+
+#include "monitor/cet.h"
+#include "monitor/exit_status.h"
+#include "monitor/options.h"
+#include "monitor/report.h"
+
+namespace bastion::monitor {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+TEST(Options, DefaultsAreTheSafeOnes) {
+  const Options options = ParseOptions({"program"}).value();
+  EXPECT_FALSE(options.audit || options.allow_io_uring);
+  EXPECT_TRUE(options.kill_tree);
+  EXPECT_EQ(options.contexts, Contexts());
+  EXPECT_EQ(options.sensitive.count(), 29);
+}
+
+TEST(Options, EndAtTheProgram) {
+  const Options options =
+      ParseOptions({"--mode=audit", "--strict", "--on-violation", "process", "ls", "--help", "--"})
+          .value();
+  EXPECT_TRUE(options.audit && options.strict && !options.kill_tree);
+  EXPECT_THAT(options.command, ElementsAre("ls", "--help", "--"));
+  EXPECT_THAT(ParseOptions({"--", "--odd"}).value().command, ElementsAre("--odd"));
+}
+
+TEST(Options, Lists) {
+  EXPECT_EQ(ParseContexts("arguments,call-type"), (Contexts{true, false, true}));
+  EXPECT_EQ(ParseContexts("all"), Contexts());
+  EXPECT_FALSE(ParseContexts("none").any());
+  EXPECT_EQ(ParseSensitive("@paper").count(), 20);
+  EXPECT_EQ(ParseSensitive("kill, bind"), SyscallSet().set(SYS_kill).set(SYS_bind));
+  EXPECT_EQ(ParseSensitive("+kill,@files"), ParseSensitive("@default,@files,kill"));
+  EXPECT_TRUE(ParseSensitive("@all").all());
+}
+
+TEST(Options, AMistakeIsNamed) {
+  const std::vector<std::pair<std::vector<std::string>, std::string>> mistakes{
+      {{}, "no program"},
+      {{"--fast", "x"}, "unknown option --fast"},
+      {{"--mode", "loud", "x"}, "'loud'"},
+      {{"--report"}, "--report needs a value"},
+      {{"--contexts", "flow", "x"}, "'flow'"},
+      {{"--contexts", "none,arguments", "x"}, "'none'"},
+      {{"--sensitive", "mmap,,bind", "x"}, "''"},
+      {{"--sensitive", "@every", "x"}, "'@every'"}};
+  for (const auto& mistake : mistakes) {
+    EXPECT_THAT([&] { ParseOptions(mistake.first); },
+                testing::ThrowsMessage<Failure>(HasSubstr(mistake.second)));
+  }
+}
+
+TEST(Cet, IsRequestedOnlyWithFullSupport) {
+  EXPECT_TRUE(ShadowStack::Plan({true, true, true, true}).requested);
+  EXPECT_FALSE(ShadowStack::Plan({true, true, true, true}).active) << "only the kernel can say so";
+  const ShadowStack old = ShadowStack::Plan({true, true, false, true});
+  EXPECT_FALSE(old.requested);
+  EXPECT_EQ(old.reason, "glibc is older than 2.39");
+}
+
+TEST(Cet, KeepsTheUsersTunables) {
+  EXPECT_EQ(WithShadowStack(""), "glibc.cpu.hwcaps=SHSTK:glibc.cpu.x86_shstk=permissive");
+  EXPECT_EQ(WithShadowStack("glibc.cpu.hwcaps=-AVX:glibc.cpu.x86_shstk=on"),
+            "glibc.cpu.hwcaps=-AVX,SHSTK:glibc.cpu.x86_shstk=on");
+  EXPECT_THAT(WithShadowStack("glibc.cpu.hwcaps=-SHSTK"), HasSubstr("=-SHSTK:"));
+}
+
+TEST(Report, TheProgramsTextStaysText) {
+  const Incident incident{"arguments",
+                          "execve",
+                          41,
+                          42,
+                          "srv\n",
+                          Verdict::Changed({1, "path", "/bin/a", "\x1b[2J\xff", true}),
+                          {{{"run", "run.c", 7, "/srv"}}},
+                          true};
+  EXPECT_EQ(FormatMessage(incident),
+            "blocked execve in srv\\x0a (pid 41): argument 1 (path) was changed [arguments]\n"
+            "  expected \"/bin/a\", found \"\\x1b[2J\\xff\"\n"
+            "  #0 run  run.c:7");
+  EXPECT_THAT(FormatLine(incident), HasSubstr(R"("actual":"\\x1b[2J\\xff")"));
+}
+
+}  // namespace
+}  // namespace bastion::monitor
