@@ -69,7 +69,8 @@ BUSYBOX = Recipe(
     sources.BUSYBOX,
     # tc does not compile against current kernel headers.
     "make defconfig && sed -i 's/^CONFIG_TC=y/# CONFIG_TC is not set/' .config",
-    'make CC="$CC"',
+    # Given the libraries, it does not repeat the whole link to find out which it needs.
+    'make CC="$CC" LDLIBS= CFLAGS_busybox="-lm -lresolv"',
     ("busybox", "busybox_unstripped"),
 )
 RECIPES = {
