@@ -39,6 +39,7 @@ add_library(bastion_metadata STATIC
   analysis/binary.cpp
   analysis/call_values.cpp
   analysis/code_bytes.cpp
+  analysis/data_objects.cpp
   analysis/disassembly.cpp
   analysis/dynamic_tables.cpp
   analysis/effect.cpp

@@ -43,6 +43,7 @@ class IndexChecker {
     CheckEach(map_.lookups());
     CheckEach(map_.exports());
     CheckEach(map_.data_takes());
+    CheckEach(map_.object_takes());
     CheckEach(map_.imports());
     CheckEach(map_.values());
     for (const uint32_t number : SpanOf(map_.syscall_numbers())) Require(number < kSyscallLimit);
@@ -54,7 +55,8 @@ class IndexChecker {
     CheckStarts(rows, &code::Rows::takes, map_.takes()->size());
     CheckStarts(rows, &code::Rows::lookups, map_.lookups()->size());
     CheckStarts(rows, &code::Rows::syscall_numbers, map_.syscall_numbers()->size());
-    Require(map_.export_buckets()->size() >= 2);
+    Require(map_.export_buckets()->size() >= 2 && map_.objects()->size() >= 1);
+    CheckStarts(SpanOf(map_.objects()), std::identity(), map_.object_takes()->size());
     CheckStarts(SpanOf(map_.export_buckets()), std::identity(), map_.exports()->size());
   }
 
@@ -83,11 +85,19 @@ class IndexChecker {
     CheckExtent(function.start(), function.size());
   }
   void Check(const code::FrameRule& rule) const { CheckExtent(rule.start(), rule.size()); }
-  void Check(const code::Transfer& transfer) const { Check(transfer.target()); }
+
   void Check(const code::Name& name) const { Require(name.offset() < map_.strings()->size()); }
   void Check(const code::Import& symbol) const { Check(symbol.name()); }
 
+  void Check(const code::Transfer& transfer) const {
+    Require(transfer.target().kind() != code::TargetKind::Object);
+    Check(transfer.target());
+  }
+
   void Check(const code::Target& target) const {
+    if (target.kind() == code::TargetKind::Object) {
+      return Require(uint64_t{target.index()} + 1 < map_.objects()->size());
+    }
     const bool is_import = target.kind() == code::TargetKind::Import;
     Require(target.kind() <= code::TargetKind::MAX);
     Require(target.kind() == code::TargetKind::Indirect ||
@@ -209,6 +219,11 @@ std::span<const code::Name> CodeMap::LookupsOf(FunctionIndex function) const {
 
 std::span<const uint32_t> CodeMap::SyscallNumbersOf(FunctionIndex function) const {
   return RowsOf(function, SpanOf(tables_->syscall_numbers()), &code::Rows::syscall_numbers);
+}
+
+std::span<const code::Target> CodeMap::TakesOfObject(uint32_t object) const {
+  const auto starts = SpanOf(tables_->objects());
+  return SpanOf(tables_->object_takes()).first(starts[object + 1]).subspan(starts[object]);
 }
 
 std::span<const code::Export> CodeMap::ExportsHashed(uint32_t hash) const {

@@ -78,6 +78,9 @@ class CodeMap {
   std::span<const code::Name> LookupsOf(FunctionIndex function) const;
   std::span<const uint32_t> SyscallNumbersOf(FunctionIndex function) const;
 
+  size_t object_count() const { return tables_->objects()->size() - 1; }
+  std::span<const code::Target> TakesOfObject(uint32_t object) const;
+
   // Every export whose name has this hash; the caller compares the names.
   std::span<const code::Export> ExportsHashed(uint32_t hash) const;
   // The function that an export names; one of them if it has several versions.

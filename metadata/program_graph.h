@@ -45,7 +45,9 @@ constexpr bool IsAllowed(Edge edge) { return edge <= Edge::kUntyped; }
 
 enum class Reach : uint8_t {
   kNever,
-  kByOpenLookup,  // Only if a name that is computed at run time and given to dlsym leads there.
+  // Only through a name that is computed at run time and given to dlsym, or through data that no
+  // reachable code seems to use. It adds nothing to the filter, but a stack may hold it.
+  kUnlikely,
   kReachable,
 };
 

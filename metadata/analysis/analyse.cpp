@@ -62,9 +62,17 @@ class MapWriter {
       for (const uint32_t number : named.syscall_numbers) map_.syscall_numbers.push_back(number);
     }
     StartRows();
-    map_.data_takes = references.data_takes;
     AddOperands(values.syscalls, map_.syscalls);
     AddOperands(values.wrapper_calls, map_.wrapper_calls);
+  }
+
+  void AddData(const References& references) {
+    map_.data_takes = references.data_takes;
+    for (const std::vector<code::Target>& takes : references.object_takes) {
+      map_.objects.push_back(map_.object_takes.size());
+      map_.object_takes.insert(map_.object_takes.end(), takes.begin(), takes.end());
+    }
+    map_.objects.push_back(map_.object_takes.size());
   }
 
   std::vector<uint8_t> Finish(std::vector<code::FrameRule> frame_rules) && {
@@ -137,6 +145,7 @@ std::vector<uint8_t> Analyse(const ElfImage& image) try {
   MapWriter writer(binary, disassembly);
   writer.AddIdentity();
   writer.AddSymbols();
+  writer.AddData(references);
   writer.AddFunctions(references, FindCallValues(binary, disassembly, references, flow));
   return std::move(writer).Finish(DeriveFrameRules(binary, disassembly, flow));
 } catch (const Error& error) {

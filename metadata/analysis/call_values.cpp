@@ -56,7 +56,8 @@ class ValueFinder {
     for (const DynamicSymbol& import : binary_.dynamic.imports)
       doors_.push_back(FindDoor(import.name));
     for (uint32_t function = 0; function < count; ++function) ExamineFunction(function);
-    for (const code::Target& target : references_.data_takes) NoteUnseenCallers(target);
+    NoteUnseenCallers(references_.data_takes);
+    for (const auto& takes : references_.object_takes) NoteUnseenCallers(takes);
     for (const DynamicSymbol& symbol : binary_.dynamic.exports) {
       if (const auto index = disassembly_.IndexAt(symbol.address))
         has_unseen_callers_[*index] = true;
@@ -74,8 +75,10 @@ class ValueFinder {
     LinkAddress end;
   };
 
-  void NoteUnseenCallers(const code::Target& target) {
-    if (target.kind() == TargetKind::Function) has_unseen_callers_[target.index()] = true;
+  void NoteUnseenCallers(std::span<const code::Target> takes) {
+    for (const code::Target& take : takes) {
+      if (take.kind() == TargetKind::Function) has_unseen_callers_[take.index()] = true;
+    }
   }
 
   void ExamineFunction(uint32_t function) {
@@ -83,7 +86,7 @@ class ValueFinder {
     for (const Instruction& instruction : disassembly_.bodies()[function].instructions) {
       if (instruction.flow == Flow::kSyscall) ExamineSyscall(function, instruction.end());
     }
-    for (const code::Target& target : references.takes) NoteUnseenCallers(target);
+    NoteUnseenCallers(references.takes);
     if (disassembly_.bodies()[function].is_stub) return;
     for (const Transfer& call : references.calls) ExamineTransfer(function, call);
     for (const Transfer& jump : references.jumps) ExamineTransfer(function, jump);

@@ -113,7 +113,7 @@ void Disassembly::SeedFromTables() {
   for (const DynamicSymbol& symbol : dynamic.exports) AddStart(symbol.address);
   for (const DynamicSymbol& symbol : dynamic.imports) guesses_.push_back(symbol.address);
   for (const auto& [address, slot] : dynamic.slots) AddLazyStub(slot.lazy_entry);
-  guesses_.insert(guesses_.end(), dynamic.pointers.begin(), dynamic.pointers.end());
+  for (const DataPointer& pointer : dynamic.pointers) guesses_.push_back(pointer.target);
   guesses_.insert(guesses_.end(), binary_.guessed_pointers.begin(), binary_.guessed_pointers.end());
 }
 

@@ -128,11 +128,14 @@ class TableReader {
     for (uint64_t index = 1; index < count; ++index) {
       const Elf64_Sym symbol = SymbolAt(index);
       const int type = ELF64_ST_TYPE(symbol.st_info);
+      if (type == STT_OBJECT && symbol.st_shndx != SHN_UNDEF) {
+        tables_.exported_data.push_back({LinkAddress(symbol.st_value), symbol.st_size});
+      }
       const bool may_be_code = type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE;
       if (!may_be_code || ELF64_ST_BIND(symbol.st_info) == STB_LOCAL) continue;
       if (symbol.st_shndx == SHN_UNDEF) {
         // A position-dependent program uses a PLT stub as the function's address.
-        if (symbol.st_value != 0) tables_.imports_in_data.push_back(Import(index));
+        if (symbol.st_value != 0) tables_.pointers.push_back({.import = Import(index)});
       } else if (symbol.st_shndx != SHN_ABS) {
         tables_.exports.push_back(Describe(index));
         if (type == STT_GNU_IFUNC) tables_.run_by_loader.emplace_back(symbol.st_value);
@@ -162,7 +165,8 @@ class TableReader {
   void AddPointer(LinkAddress place, LinkAddress target) {
     const bool is_initialiser =
         std::ranges::any_of(arrays_, [&](const LinkRange& array) { return array.Contains(place); });
-    (is_initialiser ? tables_.run_by_loader : tables_.pointers).push_back(target);
+    if (is_initialiser) return tables_.run_by_loader.push_back(target);
+    tables_.pointers.push_back({place, target});
   }
 
   void ReadRelocations(LinkRange range) {
@@ -197,7 +201,7 @@ class TableReader {
           .import = Import(index),
           .lazy_entry = type == R_X86_64_JUMP_SLOT ? WordAt(place) : LinkAddress()};
     } else {
-      tables_.imports_in_data.push_back(Import(index));
+      tables_.pointers.push_back({.place = place, .import = Import(index)});
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -28,15 +29,21 @@ struct Slot {
   LinkAddress lazy_entry;  // Where the slot leads until it is bound; 0 if it is bound at once.
 };
 
+struct DataPointer {
+  LinkAddress place;
+  // It leads to one or the other.
+  LinkAddress target;
+  std::optional<uint32_t> import;
+};
+
 struct DynamicTables {
   // Every symbol that a relocation names. The module may well define it too.
   std::vector<DynamicSymbol> imports;
   std::vector<DynamicSymbol> exports;
   std::map<LinkAddress, Slot> slots;
 
-  // What the module's data points to.
-  std::vector<uint32_t> imports_in_data;
-  std::vector<LinkAddress> pointers;
+  std::vector<DataPointer> pointers;
+  std::vector<LinkRange> exported_data;
 
   std::vector<LinkAddress> run_by_loader;
   // These hold addresses of functions without handing them to the program.

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "metadata/analysis/data_objects.h"
 #include "metadata/sorted.h"
 
 namespace bastion::analysis {
@@ -33,7 +34,11 @@ bool IsRetpoline(const Body& body) {
 class ReferenceFinder {
  public:
   ReferenceFinder(const Binary& binary, const Disassembly& disassembly)
-      : binary_(binary), disassembly_(disassembly), bodies_(disassembly.bodies()) {
+      : binary_(binary),
+        disassembly_(disassembly),
+        bodies_(disassembly.bodies()),
+        objects_(binary, disassembly) {
+    result_.object_takes.resize(objects_.size());
     result_.functions.resize(bodies_.size());
   }
 
@@ -106,6 +111,27 @@ class ReferenceFinder {
     }
   }
 
+  std::optional<Target> ObjectAt(LinkAddress address) const {
+    const auto index = objects_.IndexAt(address);
+    return index ? std::optional(Target(*index, TargetKind::Object)) : std::nullopt;
+  }
+
+  void ReadDataPointers() {
+    for (const DataPointer& pointer : binary_.dynamic.pointers) {
+      const auto holder = objects_.IndexAt(pointer.place);
+      std::vector<Target>& takes = holder ? result_.object_takes[*holder] : result_.data_takes;
+      if (pointer.import) {
+        takes.emplace_back(*pointer.import, TargetKind::Import);
+      } else {
+        Add(takes, Take(pointer.target, true));
+        Add(takes, ObjectAt(pointer.target));
+      }
+    }
+    for (std::vector<Target>& takes : result_.object_takes) SortUnique(takes, KeyOf);
+    for (const uint32_t root : objects_.roots())
+      result_.data_takes.emplace_back(root, TargetKind::Object);
+  }
+
   void ReadTables() {
     for (const Body& body : bodies_) {
       has_computed_jump_.push_back(
@@ -113,10 +139,7 @@ class ReferenceFinder {
     }
     const DynamicTables& dynamic = binary_.dynamic;
     std::vector<Target>& takes = result_.data_takes;
-    for (const uint32_t import : dynamic.imports_in_data) {
-      takes.emplace_back(import, TargetKind::Import);
-    }
-    for (const LinkAddress address : dynamic.pointers) Add(takes, Take(address, true));
+    ReadDataPointers();
     for (const LinkAddress address : binary_.guessed_pointers) Add(takes, Take(address, false));
     for (const LinkAddress address : binary_.unwind.personalities()) Add(takes, Enter(address));
     for (const LinkAddress address : dynamic.run_by_loader)
@@ -131,6 +154,10 @@ class ReferenceFinder {
     if (bodies_[index].is_stub) return;
     std::vector<Target>& takes = result_.functions[index].takes;
     for (const Instruction& instruction : bodies_[index].instructions) {
+      const bool refers_to_data = instruction.reference == Reference::kAddress ||
+                                  instruction.reference == Reference::kMemory;
+      if (refers_to_data && binary_.SlotUsedBy(instruction) == nullptr)
+        Add(takes, ObjectAt(instruction.target));
       if (instruction.is_transfer()) continue;
       if (instruction.reference == Reference::kAddress) Add(takes, Take(instruction.target, true));
       if (instruction.reference == Reference::kCompared) used_slots_.insert(instruction.target);
@@ -258,6 +285,7 @@ class ReferenceFinder {
   const Binary& binary_;
   const Disassembly& disassembly_;
   std::span<const Body> bodies_;
+  DataObjects objects_;
   std::vector<bool> has_computed_jump_;
   std::set<LinkAddress> used_slots_;
   References result_;

@@ -33,7 +33,8 @@ struct FunctionReferences {
 };
 
 struct References {
-  std::vector<FunctionReferences> functions;  // Parallel to Disassembly::bodies.
+  std::vector<FunctionReferences> functions;            // Parallel to Disassembly::bodies.
+  std::vector<std::vector<code::Target>> object_takes;  // For each data object.
   std::vector<code::Target> data_takes;
 };
 

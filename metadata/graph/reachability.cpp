@@ -32,12 +32,23 @@ Source SystemSource(const Linkage& linkage, Node node) {
 Reachability::Reachability(const Linkage& linkage)
     : linkage_(linkage), reach_(linkage.node_count(), Reach::kNever), sources_(reach_.size()) {
   syscalls_.set(SYS_restart_syscall);  // The kernel puts it in place of an interrupted sleep.
+  for (const Member& member : linkage.members())
+    marked_objects_.emplace_back(member.code().object_count());
   for (const Member& member : linkage.members()) AddRoots(member);
   Drain();
+  level_ = Reach::kUnlikely;
+  AddUnlikelyRoots();
+}
+
+void Reachability::AddUnlikelyRoots() {
+  for (const Member& member : linkage_.members()) {
+    for (uint32_t object = 0; object < member.code().object_count(); ++object)
+      MarkObject(member, object);
+  }
+  Drain();
   if (open_types_.empty() && !has_open_lookup_in_library_) return;
-  level_ = Reach::kByOpenLookup;
-  for (const Member& member : linkage.members()) {
-    for (const Node node : linkage.ExportsOf(member)) AddPointer(node, Source::kAnyExport);
+  for (const Member& member : linkage_.members()) {
+    for (const Node node : linkage_.ExportsOf(member)) AddPointer(node, Source::kAnyExport);
   }
   Drain();
 }
@@ -107,10 +118,17 @@ void Reachability::AddTakenImports(const Member& member, const facts::SourceFact
 }
 
 void Reachability::Drain() {
-  while (!pending_.empty()) {
-    const Node node = pending_.back();
-    pending_.pop_back();
-    Visit(node);
+  while (!pending_.empty() || !pending_objects_.empty()) {
+    if (pending_.empty()) {
+      const auto [member, object] = pending_objects_.back();
+      pending_objects_.pop_back();
+      for (const auto& take : member->code().TakesOfObject(object))
+        AddTake(*member, Taker::kData, take);
+    } else {
+      const Node node = pending_.back();
+      pending_.pop_back();
+      Visit(node);
+    }
   }
 }
 
@@ -151,6 +169,7 @@ void Reachability::AddLookup(const Member& member, std::string_view name) {
 }
 
 void Reachability::AddTake(const Member& member, Taker taker, const code::Target& target) {
+  if (target.kind() == TargetKind::Object) return MarkObject(member, target.index());
   linkage_.ForEachCallee(
       member, target, [&](Node node) { AddPointer(node, SourceOf(member, taker, target, node)); });
   if (target.kind() == TargetKind::Import && taker != Taker::kCompiledCode && !member.is_system()) {
@@ -183,6 +202,12 @@ void Reachability::AddPointer(Node node, Source source) {
   const facts::Function* function = source == Source::kTyped ? FactsOf(linkage_, node) : nullptr;
   if (function == nullptr) return;
   for (const uint32_t type : Items(function->types())) nodes_of_type_[type].push_back(node);
+}
+
+void Reachability::MarkObject(const Member& member, uint32_t object) {
+  std::vector<bool>& marked = marked_objects_[&member - linkage_.members().data()];
+  if (!marked[object]) pending_objects_.emplace_back(&member, object);
+  marked[object] = true;
 }
 
 void Reachability::Mark(Node node) {

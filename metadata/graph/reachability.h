@@ -5,6 +5,7 @@
 #include <span>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "metadata/graph/linkage.h"
@@ -53,6 +54,7 @@ class Reachability {
   void AddRoots(const Member& member);
   void AddFacts(const Member& member, const facts::SourceFacts& facts);
   void AddTakenImports(const Member& member, const facts::SourceFacts& facts);
+  void AddUnlikelyRoots();
   void Drain();
   void Visit(Node node);
   void AddLookup(const Member& member, std::string_view name);
@@ -60,10 +62,13 @@ class Reachability {
   Source SourceOf(const Member& member, Taker taker, const code::Target& target, Node node) const;
   void AddPointer(Node node, Source source);
   void Mark(Node node);
+  void MarkObject(const Member& member, uint32_t object);
 
   const Linkage& linkage_;
   Reach level_ = Reach::kReachable;
   std::vector<Node> pending_;
+  std::vector<std::pair<const Member*, uint32_t>> pending_objects_;
+  std::vector<std::vector<bool>> marked_objects_;  // By member.
   std::vector<Reach> reach_;
   std::vector<uint8_t> sources_;  // A bit for each Source.
   SyscallSet syscalls_;
