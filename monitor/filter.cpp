@@ -1,6 +1,7 @@
 #include "monitor/filter.h"
 
 #include <asm/prctl.h>
+#include <fcntl.h>
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
@@ -92,12 +93,17 @@ void Check(int result) {
   }
 }
 
+// Through a pipe, since a limit on the size of files would cut one short.
 BpfProgram Export(scmp_filter_ctx context) {
-  const UniqueFd file(memfd_create("filter", MFD_CLOEXEC));
-  Check(file ? seccomp_export_bpf(context, file.get()) : -errno);
-  const Mapping mapping = Mapping::OfFile(file.get());
-  BpfProgram program(mapping.bytes().size() / sizeof(sock_filter));
-  std::memcpy(program.data(), mapping.bytes().data(), program.size() * sizeof(sock_filter));
+  std::array<int, 2> ends{};
+  Check(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) == 0 ? 0 : -errno);
+  const UniqueFd reading(ends[0]);
+  const UniqueFd writing(ends[1]);
+  Check(seccomp_export_bpf(context, writing.get()));
+  BpfProgram program(BPF_MAXINSNS);
+  const ssize_t size = read(reading.get(), program.data(), program.size() * sizeof(sock_filter));
+  Check(size > 0 ? 0 : -EIO);
+  program.resize(size / sizeof(sock_filter));
   return program;
 }
 

@@ -42,8 +42,9 @@ Judgement JudgeCall(const Options& options, const Snapshot& snapshot, const Exec
   }
   if (!contexts.arguments) return judgement;
   ArgumentsResult result = CheckArguments(snapshot, promise);
+  // In audit mode the call runs all the same, and then with just what was reported.
+  judgement.exposed = result.exposed || result.verdict.violated();
   if (!survives("arguments", std::move(result.verdict))) return judgement;
-  judgement.exposed = result.exposed;
   if (result.promise) judgement.promise = std::make_shared<ExecPromise>(std::move(*result.promise));
   return judgement;
 }

@@ -53,7 +53,10 @@ void Layout::Add(CodePtr code, LoadBias bias, bool late) {
     if (loaded.code == code && loaded.bias == bias) return;
   }
   const ProcessRange text = TextOf(code->module()->image(), bias);
-  Replace(text);
+  foreign_.Remove(text);
+  RemoveIf([&](const LoadedModule& loaded) {
+    return loaded.text.Contains(text.start) || text.Contains(loaded.text.start);
+  });
   if (!program_) program_ = code->module();
   if (late) late_.push_back(code->module());
   modules_.insert(std::ranges::upper_bound(modules_, text.start, {}, TextStart),

@@ -36,29 +36,45 @@ Effect AddForeignCode(Layout& layout, uint64_t size) {
   };
 }
 
+bool HasBadPolicy(int fd) {
+  std::optional<ElfImage> image;
+  try {
+    image = ElfImage::FromFd(fd, {});
+    Policy::EmbeddedIn(*image);
+    return false;
+  } catch (const Error&) {
+    return image.has_value();
+  }
+}
+
+Effect AddLibrary(Session& session, Layout& layout, const Syscall& call, const Stack& stack,
+                  int fd) {
+  // At start-up nothing but the loader is on the stack.
+  const bool late = !std::ranges::all_of(stack.frames, IsInLoader);
+  const bool chosen = late && IsProgramsOwnLoad(stack);
+  const CodePtr code = late ? session.modules.LateLibrary(fd, PathOf(fd), layout.program())
+                            : session.modules.Library(fd, PathOf(fd), layout.program());
+  const auto linked = code->module()->image().AddressOfCodeMapping(FileOffset(call.arguments[5]));
+  if (!linked) return AddForeignCode(layout, call.arguments[1]);
+  return [&layout, code, linked, late, chosen](uint64_t address) {
+    layout.Add(code, LoadBias(*linked, ProcessAddress(address)), late);
+    if (chosen) layout.OpenWorld();
+  };
+}
+
 Effect WatchLibrary(Session& session, Task& task, const Syscall& call, const Stack& stack,
                     AccessWindow& window) {
-  Layout& layout = task.space->layout;
+  const UniqueFd file = window.OpenDescriptor(static_cast<int>(call.IntAt(4)));
   try {
-    const UniqueFd file = window.OpenDescriptor(static_cast<int>(call.IntAt(4)));
-    if (!file) throw Error(ErrorKind::kSystem, "the monitor may not open the library's file");
-    const CodePtr code = session.modules.Library(file.get(), PathOf(file.get()), layout.program());
-    const auto linked = code->module()->image().AddressOfCodeMapping(FileOffset(call.arguments[5]));
-    if (!linked) return AddForeignCode(layout, call.arguments[1]);
-    // At start-up nothing but the loader is on the stack.
-    const bool late = !std::ranges::all_of(stack.frames, IsInLoader);
-    const bool chosen = late && IsProgramsOwnLoad(stack);
-    return [&layout, code, linked, late, chosen](uint64_t address) {
-      layout.Add(code, LoadBias(*linked, ProcessAddress(address)), late);
-      if (chosen) layout.OpenWorld();
-    };
+    if (!file) throw Error(ErrorKind::kSystem, "the monitor may not open its file");
+    return AddLibrary(session, task.space->layout, call, stack, file.get());
   } catch (const Error& error) {
-    // Its calls will be unverified. A damaged policy, though, never lets the code run.
-    const bool bad_policy = error.kind() != ErrorKind::kSystem;
-    const std::string reason = std::string("cannot check a library: ") + error.what();
-    session.Settle(task, "policy", "mmap",
-                   bad_policy ? Verdict::Violation(reason) : Verdict::Unverified(reason), &stack);
-    return AddForeignCode(layout, call.arguments[1]);
+    // It runs as unknown code, whose calls are unverified. With a bad policy it does not run.
+    Verdict verdict = Verdict::Unverified(std::string("cannot check a library: ") + error.what());
+    if (file && HasBadPolicy(file.get())) verdict.outcome = Verdict::Outcome::kViolation;
+    session.Settle(task, "policy", "mmap", verdict, &stack);
+    task.space->layout.OpenWorld();
+    return AddForeignCode(task.space->layout, call.arguments[1]);
   }
 }
 

@@ -12,10 +12,11 @@ namespace {
 
 constexpr size_t kIdleModules = 64;
 constexpr size_t kGraphs = 32;
+constexpr size_t kLargestCopy = size_t{32} << 20;
 
 }  // namespace
 
-CodePtr ModuleCache::Load(int fd, const std::string& name, const Module* program) {
+CodePtr ModuleCache::Load(int fd, const std::string& name, const Module* program, bool copy) {
   struct stat status{};
   if (fstat(fd, &status) != 0) throw SystemError("cannot read " + name);
   const FileIdentity file{status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
@@ -26,6 +27,8 @@ CodePtr ModuleCache::Load(int fd, const std::string& name, const Module* program
     return found->code;
   }
   ElfImage image = ElfImage::FromFd(fd, name);
+  if (copy && image.bytes().size() <= kLargestCopy)
+    image = ElfImage::FromBytes(image.bytes(), name);
   auto code =
       std::make_shared<CodeIndex>(program != nullptr ? Module::Load(std::move(image), program)
                                                      : Module::LoadProtected(std::move(image)));
@@ -37,10 +40,16 @@ CodePtr ModuleCache::Load(int fd, const std::string& name, const Module* program
   return code;
 }
 
-CodePtr ModuleCache::Program(int fd, const std::string& name) { return Load(fd, name, nullptr); }
+CodePtr ModuleCache::Program(int fd, const std::string& name) {
+  return Load(fd, name, nullptr, false);
+}
 
 CodePtr ModuleCache::Library(int fd, const std::string& name, const Module& program) {
-  return Load(fd, name, &program);
+  return Load(fd, name, &program, false);
+}
+
+CodePtr ModuleCache::LateLibrary(int fd, const std::string& name, const Module& program) {
+  return Load(fd, name, &program, true);
 }
 
 CodePtr ModuleCache::Vdso() {
