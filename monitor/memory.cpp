@@ -13,6 +13,7 @@ constexpr uint64_t kStringStep = 128;
 // Ranges with less than a page between them become one: no unmapped page can lie there, and the
 // kernel charges by the range.
 void AddToPlan(ReadPlan& plan, ProcessRange added) {
+  if (added.size > kMaxPlannedRangeSize || added.end() < added.start) return;
   for (ProcessRange& range : plan) {
     const ProcessAddress start = std::min(range.start, added.start);
     const uint64_t size = std::max(range.end(), added.end()) - start;
@@ -32,6 +33,7 @@ void Memory::Begin(MemorySource& source, ReadPlan* plan) {
   plan_fetched_ = plan == nullptr;
   chunks_.clear();
   missed_.clear();
+  recent_ = {};
   if (!pages_.empty()) pages_ = decltype(pages_)();
 }
 
@@ -47,13 +49,19 @@ void Memory::FetchPlan() {
 }
 
 void Memory::RevisePlan() {
-  if (plan_ == nullptr || missed_.empty()) return;
+  if (plan_ == nullptr || (missed_.empty() && std::ranges::all_of(chunks_, &Chunk::used))) return;
   for (const Chunk& chunk : chunks_) {
     if (chunk.used) AddToPlan(missed_, chunk.range);
   }
   plan_->clear();
   std::ranges::sort(missed_, {}, &ProcessRange::start);
-  for (const ProcessRange& range : missed_) AddToPlan(*plan_, range);
+  for (const ProcessRange& range : missed_) {
+    if (plan_->empty() || range.start >= plan_->back().end()) {
+      plan_->push_back(range);
+    } else {
+      plan_->back().size = std::max(plan_->back().end(), range.end()) - plan_->back().start;
+    }
+  }
 }
 
 std::unique_ptr<Memory::Page> Memory::FetchPage(ProcessAddress start) {
@@ -62,13 +70,15 @@ std::unique_ptr<Memory::Page> Memory::FetchPage(ProcessAddress start) {
   return source_->Fetch({&range, 1}, page->data()) == 1 ? std::move(page) : nullptr;
 }
 
-// The first chunk that holds a byte decides its value; a page supplies only bytes that none holds.
+// A page supplies only the bytes that no chunk holds.
 std::span<const uint8_t> Memory::From(ProcessAddress address, size_t wanted) {
   if (!plan_fetched_) FetchPlan();
   for (Chunk& chunk : chunks_) {
     if (chunk.range.Contains(address)) {
       chunk.used = true;
-      return {&planned_bytes_[chunk.offset + (address - chunk.range.start)],
+      recent_ = chunk.range;
+      recent_bytes_ = &planned_bytes_[chunk.offset];
+      return {recent_bytes_ + (address - chunk.range.start),
               std::min<size_t>(wanted, chunk.range.end() - address)};
     }
     wanted = std::min<size_t>(wanted, chunk.range.start - address);
@@ -82,7 +92,7 @@ std::span<const uint8_t> Memory::From(ProcessAddress address, size_t wanted) {
   return {entry->second->data() + offset, wanted};
 }
 
-bool Memory::Read(ProcessAddress address, void* out, size_t size) {
+bool Memory::ReadInPieces(ProcessAddress address, void* out, size_t size) {
   for (size_t done = 0; done < size;) {
     const auto bytes = From(address + done, size - done);
     if (bytes.empty()) return false;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
@@ -26,7 +27,7 @@ class MemorySource {
 };
 
 // The ranges that one check needed. The next check from the same place fetches them in one system
-// call. A plan that turns out wrong costs only time.
+// call. They do not overlap. A plan that turns out wrong costs only time.
 using ReadPlan = std::vector<ProcessRange>;
 
 // Memory as of one stop. A byte is fetched at most once, so all who read it see the same value
@@ -38,7 +39,13 @@ class Memory {
   // Brings the plan up to date with what was read.
   void RevisePlan();
 
-  bool Read(ProcessAddress address, void* out, size_t size);
+  bool Read(ProcessAddress address, void* out, size_t size) {
+    const uint64_t offset = address - recent_.start;
+    if (offset >= recent_.size || size > recent_.size - offset)
+      return ReadInPieces(address, out, size);
+    std::memcpy(out, recent_bytes_ + offset, size);
+    return true;
+  }
 
   template <typename T>
   std::optional<T> Get(ProcessAddress address) {
@@ -58,6 +65,7 @@ class Memory {
   using Page = std::array<uint8_t, kPageSize>;
 
   void FetchPlan();
+  bool ReadInPieces(ProcessAddress address, void* out, size_t size);
   // The bytes from an address on, as far as they are at hand in one piece; empty if unreadable.
   std::span<const uint8_t> From(ProcessAddress address, size_t wanted);
   std::unique_ptr<Page> FetchPage(ProcessAddress start);
@@ -69,6 +77,8 @@ class Memory {
   std::vector<uint8_t> planned_bytes_;
   std::unordered_map<uint64_t, std::unique_ptr<Page>> pages_;  // Null if unreadable.
   ReadPlan missed_;
+  ProcessRange recent_;  // The chunk that was used last.
+  const uint8_t* recent_bytes_ = nullptr;
 };
 
 }  // namespace bastion::monitor
