@@ -21,6 +21,13 @@ bool HasTypes(const facts::Function* function) {
   return function != nullptr && Items(function->types()).size() != 0;
 }
 
+// glibc's own late loads: name services, character sets and the unwinder.
+bool IsLoadedBySystem(const Module& module) {
+  const std::string_view soname = module.image().soname();
+  return soname.starts_with("libnss_") || soname == "libgcc_s.so.1" ||
+         module.code().FindExport("gconv_init");
+}
+
 Source SystemSource(const Linkage& linkage, Node node) {
   const Member& member = linkage.MemberOf(node);
   const bool is_door = member.module->DoorAt(member.FunctionOf(node)) != nullptr;
@@ -32,8 +39,10 @@ Source SystemSource(const Linkage& linkage, Node node) {
 Reachability::Reachability(const Linkage& linkage)
     : linkage_(linkage), reach_(linkage.node_count(), Reach::kNever), sources_(reach_.size()) {
   syscalls_.set(SYS_restart_syscall);  // The kernel puts it in place of an interrupted sleep.
-  for (const Member& member : linkage.members())
+  for (const Member& member : linkage.members()) {
     marked_objects_.emplace_back(member.code().object_count());
+    is_plugin_.push_back(member.arrival != Arrival::kStartup && !IsLoadedBySystem(*member.module));
+  }
   for (const Member& member : linkage.members()) AddRoots(member);
   Drain();
   level_ = Reach::kUnlikely;
@@ -86,7 +95,7 @@ void Reachability::AddRoots(const Member& member) {
   // The last case is a library that is examined by itself.
   if (member.arrival != Arrival::kStartup || module.kind() == ModuleKind::kVdso ||
       (is_first && !has_entry)) {
-    for (const Node node : linkage_.ExportsOf(member)) AddPointer(node, Source::kRequested);
+    for (const Node node : linkage_.ExportsOf(member)) AddPointer(node, UsualSource(member));
   }
 }
 
@@ -179,12 +188,16 @@ void Reachability::AddTake(const Member& member, Taker taker, const code::Target
   }
 }
 
+Source Reachability::UsualSource(const Member& member) const {
+  return is_plugin_[&member - linkage_.members().data()] ? Source::kRequested : Source::kLibrary;
+}
+
 Source Reachability::SourceOf(const Member& member, Taker taker, const code::Target& target,
                               Node node) const {
   if (member.is_system()) return SystemSource(linkage_, node);
   const facts::Function* function = FactsOf(linkage_, node);
   if (HasTypes(function)) return Source::kTyped;
-  const Source usual = member.arrival == Arrival::kStartup ? Source::kLibrary : Source::kRequested;
+  const Source usual = UsualSource(member);
   if (member.module->facts() == nullptr) return usual;
   if (taker == Taker::kOtherCode) return Source::kRequested;
   const auto typed = typed_imports_.find(&member);

@@ -60,6 +60,7 @@ class Reachability {
   void AddLookup(const Member& member, std::string_view name);
   void AddTake(const Member& member, Taker taker, const code::Target& target);
   Source SourceOf(const Member& member, Taker taker, const code::Target& target, Node node) const;
+  Source UsualSource(const Member& member) const;
   void AddPointer(Node node, Source source);
   void Mark(Node node);
   void MarkObject(const Member& member, uint32_t object);
@@ -69,6 +70,7 @@ class Reachability {
   std::vector<Node> pending_;
   std::vector<std::pair<const Member*, uint32_t>> pending_objects_;
   std::vector<std::vector<bool>> marked_objects_;  // By member.
+  std::vector<bool> is_plugin_;                    // By member: the program loaded it with dlopen.
   std::vector<Reach> reach_;
   std::vector<uint8_t> sources_;  // A bit for each Source.
   SyscallSet syscalls_;

@@ -91,17 +91,30 @@ class SiteFinder {
   }
 
   void AddUnbound(std::string_view door, const SensitiveCall* call, LinkAddress end) {
-    const SourceLine where = LineAt(module_, end);
-    // Without a source line, nothing shows that two calls are copies of one.
-    const uint64_t place = where.file.empty() ? end.value() : where.line;
-    const auto [entry, is_new] =
-        unbound_.try_emplace({where.file, place, door, call}, sites_.size());
-    if (is_new) {
-      sites_.push_back({.door = std::string(door),
-                        .call = call,
-                        .where = where,
-                        .is_compiled = module_.SiteAt(end) != nullptr});
+    Add({.door = std::string(door),
+         .call = call,
+         .where = LineAt(module_, end),
+         .is_compiled = module_.SiteAt(end) != nullptr},
+        end);
+  }
+
+  // Copies of one call have the same source line and are checked in the same way.
+  void Add(SensitiveSite site, LinkAddress end) {
+    std::string key = site.where.file.empty()
+                          ? Hex(end.value())
+                          : site.where.file + ":" + std::to_string(site.where.line);
+    key += " " + site.door + " " + std::string(site.call != nullptr ? site.call->name : "");
+    for (const GradedArgument& argument : site.arguments) {
+      for (const Level& level : argument.levels) {
+        key += std::string(" ") + facts::EnumNameGrade(level.evidence->grade());
+        for (const uint64_t constant : level.constants) key += Hex(constant);
+        for (const std::string_view text : level.strings) key += text;
+      }
     }
+    const auto [entry, is_new] = index_of_.try_emplace(key, sites_.size());
+    const bool is_indirect = site.is_indirect;
+    if (is_new) sites_.push_back(std::move(site));
+    sites_[entry->second].is_indirect |= is_indirect;
     sites_[entry->second].ends.push_back(end);
   }
 
@@ -113,14 +126,10 @@ class SiteFinder {
     for (const facts::DoorUse* use : Items(binding.doors())) {
       const Door* door = FindDoor(TextOf(use->door()));
       if (door == nullptr) continue;
-      const auto [entry, is_new] = bound_.try_emplace({site->binding(), use}, sites_.size());
-      if (is_new) {
-        sites_.push_back(Describe(*door, *use));
-        sites_.back().where =
-            binding.where() != nullptr ? LineOf(binding.where()) : LineAt(module_, end);
-      }
-      sites_[entry->second].is_indirect |= TextOf(site->callee()).empty();
-      sites_[entry->second].ends.push_back(end);
+      SensitiveSite described = Describe(*door, *use);
+      described.where = binding.where() != nullptr ? LineOf(binding.where()) : LineAt(module_, end);
+      described.is_indirect = TextOf(site->callee()).empty();
+      Add(std::move(described), end);
     }
     return Items(binding.doors()).size() != 0;
   }
@@ -144,9 +153,7 @@ class SiteFinder {
   const Module& module_;
   const CodeMap& code_;
   std::vector<SensitiveSite> sites_;
-  std::map<std::pair<uint32_t, const facts::DoorUse*>, size_t> bound_;
-  std::map<std::tuple<std::string, uint64_t, std::string_view, const SensitiveCall*>, size_t>
-      unbound_;
+  std::map<std::string, size_t> index_of_;
 };
 
 Holder DescribeHolder(const ProgramGraph& graph, FunctionRef function) {

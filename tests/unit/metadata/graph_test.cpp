@@ -223,6 +223,16 @@ TEST_F(Graphs, AnImportMakesAnExportReachable) {
   EXPECT_EQ(From("typed_site", Own("only_exported")), Edge::kNotAddressTaken);
 }
 
+TEST_F(Graphs, APluginMayJumpBackIntoTheProgramButANameServiceMayNot) {
+  Start();
+  const GraphPtr before = graph_;
+  const char* const text = "void run(void (*callback)(void)) { callback(); }";
+  graph_ = before->With(Analysed("plugin.c", text, "-shared -fPIC"));
+  EXPECT_EQ(From("typed_site", Own("other_type")), Edge::kUntyped);
+  graph_ = before->With(Analysed("service.c", text, "-shared -fPIC -Wl,-soname,libnss_x.so.2"));
+  EXPECT_EQ(From("typed_site", Own("other_type")), Edge::kWrongType);
+}
+
 TEST_F(Graphs, LibrariesComeAndGo) {
   Start();
   EXPECT_FALSE(graph_->UsesExportsOf(graph_->program()));

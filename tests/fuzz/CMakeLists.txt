@@ -1,0 +1,48 @@
+# libFuzzer targets. ctest gives each a short run from a fixed seed; for a long one, run the program
+# in build/tests on a copy of its folder in build/tests/fuzz/seeds.
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+
+# A copy of a library with coverage and sanitizers, named LIBRARY_fuzzed.
+function(bastion_fuzzed_library library)
+  get_target_property(folder ${library} SOURCE_DIR)
+  get_target_property(sources ${library} SOURCES)
+  list(TRANSFORM sources PREPEND ${folder}/)
+  add_library(${library}_fuzzed STATIC ${sources})
+  target_compile_options(${library}_fuzzed PUBLIC -O1 -fsanitize=fuzzer-no-link ${sanitizers})
+  target_compile_definitions(${library}_fuzzed PUBLIC _GLIBCXX_ASSERTIONS)
+  target_link_libraries(${library}_fuzzed PUBLIC ${ARGN})
+endfunction()
+
+# NAME_fuzzer.cpp becomes a program and a test that makes RUNS runs.
+function(bastion_fuzzer name runs)
+  add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
+  set_target_properties(${name}_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer ${sanitizers})
+  target_link_libraries(${name}_fuzzer PRIVATE ${ARGN})
+  set(seeds ${CMAKE_CURRENT_BINARY_DIR}/seeds/${name})
+  file(MAKE_DIRECTORY ${seeds})
+  add_test(NAME fuzz.${name}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE:${name}_fuzzer> ${seeds} ${runs})
+  set_tests_properties(fuzz.${name} PROPERTIES FIXTURES_REQUIRED seeds.${name})
+endfunction()
+
+# The output of a compiler command is one of the first inputs of a fuzzer.
+function(bastion_fuzz_seed fuzzer name)
+  add_test(NAME fuzz.${fuzzer}.seed.${name} COMMAND ${ARGN} -o seeds/${fuzzer}/${name})
+  set_tests_properties(fuzz.${fuzzer}.seed.${name} PROPERTIES FIXTURES_SETUP seeds.${fuzzer})
+endfunction()
+
+get_target_property(metadata_dependencies bastion_metadata LINK_LIBRARIES)
+bastion_fuzzed_library(bastion_metadata ${metadata_dependencies})
+
+set(seed ${CMAKE_CURRENT_SOURCE_DIR}/seed.c -O2 -s -fexceptions)
+
+bastion_fuzzer(analysis 4000 bastion_metadata_fuzzed)
+bastion_fuzz_seed(analysis lld ${BASTION_CLANG} ${seed} -fuse-ld=lld -Wl,-z,pack-relative-relocs)
+bastion_fuzz_seed(analysis fixed ${BASTION_CLANG} ${seed} -fuse-ld=lld -fno-pie -no-pie
+                  -fno-exceptions -fno-asynchronous-unwind-tables)
+bastion_fuzz_seed(analysis bfd ${BASTION_CLANG} ${seed} -fuse-ld=bfd -shared -fPIC
+                  -Wl,-z,noseparate-code,-z,norelro)
+
+bastion_fuzzer(policy 20000 bastion_metadata_fuzzed)
+bastion_fuzz_seed(policy library $<TARGET_FILE:bastion-cc> ${seed} -shared -fPIC)
