@@ -111,6 +111,7 @@ void OnExec(Session& session, Task& task) {
     program = session.modules.Program(file.get(), path);
     Protect(session, task, program);
   } catch (const Error& error) {
+    task.tracee.ConfirmStopped();
     if (is_first) throw Failure(Printable(error.what()));
     const bool has_none =
         !program && (error.kind() == ErrorKind::kNoPolicy || error.kind() == ErrorKind::kNotElf);

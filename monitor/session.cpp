@@ -30,6 +30,8 @@ size_t CountClosedWorld(const facts::SourceFacts& source) {
 
 bool Session::Settle(Task& task, std::string_view context, const std::string& syscall,
                      Verdict verdict, const Stack* stack) {
+  // A thread that was killed during its check had its memory vanish, and did nothing wrong.
+  task.tracee.ConfirmStopped();
   if (options.strict) verdict.outcome = Verdict::Outcome::kViolation;
   const bool blocked = verdict.violated() && !options.audit;
   // The kernel skips the call of a thread that is killed at its seccomp stop.

@@ -39,6 +39,7 @@ class Tracee {
   std::string ProcPath(std::string_view entry) const;
 
   void Seize() const;
+  void ConfirmStopped() const { EventMessage(); }
   Registers GetRegisters() const;
   void SetRegisters(const Registers& registers) const;
   uint64_t EventMessage() const;

@@ -21,6 +21,7 @@ SCENARIOS = [
     "uses_pid_namespace",
     "runs_many_threads",
     "kills_forking_parents",
+    "ends_threads_at_their_calls",
     "waits_through_ignored_signals",
     "is_interrupted_between_stacks",
     "uses_seccomp_itself",

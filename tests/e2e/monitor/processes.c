@@ -123,6 +123,34 @@ static int kills_forking_parents(char** words) {
   return ok();
 }
 
+static void* use_memory_for_ever(void* unused) {
+  (void)unused;
+  for (;;) use_memory();
+}
+
+static void* start_again(void* program) {
+  usleep(getpid() % 500);
+  execl(program, program, "does_nothing", NULL);
+  _exit(1);
+}
+
+static int does_nothing(char** words) { return words[0] != NULL; }
+
+// Threads whose memory vanishes in the middle of a check, by exec or by a kill.
+static int ends_threads_at_their_calls(char** words) {
+  for (int round = 0; round < 200; ++round) {
+    const pid_t child = fork();
+    if (child == 0) {
+      pthread_t thread;
+      pthread_create(&thread, NULL, round % 2 ? use_memory_for_ever : start_again, words[-2]);
+      use_memory_for_ever(NULL);
+    }
+    if (round % 2) CHECK(usleep(round * 5) == 0 && kill(child, SIGKILL) == 0);
+    CHECK(status_of(child) == (round % 2 ? 128 + SIGKILL : 0));
+  }
+  return ok();
+}
+
 static void on_alarm(int number) {
   (void)number;
   use_memory();
@@ -219,5 +247,7 @@ int main(int argc, char** argv) {
   SCENARIO(uses_seccomp_itself);
   SCENARIO(runs_as_nobody);
   SCENARIO(is_root);
+  SCENARIO(does_nothing);
+  SCENARIO(ends_threads_at_their_calls);
   return 2;
 }
