@@ -8,7 +8,8 @@ function(bastion_plugin name)
   set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${BASTION_LIB_DIR}
                                            VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${name} SYSTEM PRIVATE ${llvm_include})
-  target_compile_options(${name} PRIVATE -fno-exceptions)
+  # libstdc++ 12's stable_sort uses a function that it has deprecated itself.
+  target_compile_options(${name} PRIVATE -fno-exceptions -Wno-deprecated-declarations)
   target_compile_definitions(${name} PRIVATE NDEBUG)
 endfunction()
 
@@ -18,6 +19,8 @@ bastion_plugin(bastion-frontend
 file(GLOB link_sources CONFIGURE_DEPENDS link/*.cpp arguments/*.cpp)
 bastion_plugin(bastion-link ${link_sources})
 target_link_libraries(bastion-link PRIVATE bastion_tables)
+target_precompile_headers(bastion-link PRIVATE <llvm/IR/IRBuilder.h> <llvm/IR/IntrinsicInst.h>
+                          <llvm/IR/InstIterator.h> <llvm/IR/Module.h> <flatbuffers/flatbuffers.h>)
 
 
 add_subdirectory(driver)

@@ -23,6 +23,14 @@ void ctx_write_mem(const void* address, uint64_t size, uint64_t twin, uint64_t s
 // another class comes out different from `value`'s.
 uint64_t ctx_read_mem(const void* address, uint64_t size, uint64_t value, uint64_t shadow_class);
 
+// A volatile variable may be written by another thread or a signal handler between an access and
+// its shadow's. Writers announce themselves, and a reader that overlapped one takes its own value.
+uint64_t __bastion_begin_write(const void* address);
+void __bastion_end_write(const void* address, uint64_t size, uint64_t shadow_class,
+                         uint64_t ticket);
+uint64_t __bastion_begin_read(const void* address);
+uint64_t __bastion_read_overlapped(const void* address, uint64_t ticket);
+
 // Bindings. `record` is memory of the calling frame, of which only the shadow is used.
 #define BASTION_DECLARE_BINDERS(X)                                          \
   void ctx_bind_mem_##X(const void* record, uint64_t twin, uint64_t value); \
@@ -59,6 +67,7 @@ uint64_t __bastion_damaged(const void* address, uint64_t size, uint64_t shadow_c
 
 // What libc writes. A string's size includes its NUL, and is at most `limit`.
 uint64_t __bastion_string_size(const char* text, uint64_t limit);
+uint64_t __bastion_socket_length(const void* buffer, const uint32_t* length);  // 0 if one is null.
 void __bastion_record_strings(char* const* vector, uint64_t shadow_class);
 void __bastion_record_addresses(const void* addrinfo, uint64_t shadow_class);
 void __bastion_release(void* block);  // Before free.

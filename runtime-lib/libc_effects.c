@@ -14,6 +14,10 @@ __attribute__((noinline)) uint64_t __bastion_string_size(const char* text, uint6
   return size;
 }
 
+uint64_t __bastion_socket_length(const void* buffer, const uint32_t* length) {
+  return buffer != NULL && length != NULL ? *length : 0;
+}
+
 void __bastion_record_strings(char* const* vector, uint64_t shadow_class) {
   for (; vector != NULL; ++vector) {
     __bastion_record((const void*)vector, (const void*)vector, sizeof *vector, shadow_class);

@@ -61,6 +61,7 @@ struct shadow_header {
   uint64_t claimed;      // Units of address space taken so far.
   uint64_t free_leaves;  // The first leaf given back, and a count against reuse races << 32.
   uint64_t any_posted;   // Some call has passed a value that differs from its shadow copy.
+  uint64_t races[256];   // By address: volatile writes under way, and the number begun << 32.
 };
 
 // During a bound call, the shadow of the calling frame's own return address (its CFA - 8) holds a

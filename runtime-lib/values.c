@@ -105,6 +105,7 @@ INLINE void __bastion_stamp(const void* return_slot, const void* record, uint64_
   const uint64_t distance = (uint64_t)return_slot - (uint64_t)record;
   ctx_write_mem(return_slot, sizeof(struct shadow_stamp), binding | distance << 32,
                 SHADOW_CLASS_BINDING);
+  __asm__ volatile("" ::: "memory");  // The monitor reads it, whatever the callee is known to read.
 }
 
 INLINE void __bastion_unstamp(const void* return_slot) {

@@ -10,7 +10,9 @@
 namespace bastion {
 
 struct LinkOptions {
-  bool shared = false;       // The output is a library, whose callers are unknown.
+  bool shared = false;  // The output is a library, whose callers are unknown.
+  bool exports_all =
+      false;  // It is a program that exports its symbols, but not to its own objects.
   bool track_files = false;  // The arguments of @files calls get shadow copies too.
   std::string runtime_path;
 };

@@ -4,6 +4,10 @@
 #include <clang/Frontend/FrontendPluginRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Passes/PassPlugin.h>
+#include <llvm/Transforms/Coroutines/CoroCleanup.h>
+#include <llvm/Transforms/Coroutines/CoroConditionalWrapper.h>
+#include <llvm/Transforms/Coroutines/CoroEarly.h>
+#include <llvm/Transforms/Coroutines/CoroSplit.h>
 
 #include "compiler-pass/frontend/annotate.h"
 #include "compiler-pass/frontend/source_reader.h"
@@ -53,11 +57,18 @@ struct AnnotatePass : llvm::PassInfoMixin<AnnotatePass> {
 
 void Register(llvm::PassBuilder& builder) {
   // Optimisation erases struct fields, which the argument analysis needs. It waits for the link.
+  // Profiling and coverage are no optimisations, though LLVM lets them be skipped too.
   builder.getPassInstrumentationCallbacks()->registerShouldRunOptionalPassCallback(
-      [](llvm::StringRef /*pass*/, const llvm::Any& /*code*/) { return false; });
+      [](llvm::StringRef pass, const llvm::Any& /*code*/) { return pass.contains("Profil"); });
   builder.registerPipelineStartEPCallback(
       [](llvm::ModulePassManager& passes, llvm::OptimizationLevel /*level*/) {
         passes.addPass(AnnotatePass());
+        // Coroutines must be split in this unit, by passes that sit among the skipped ones.
+        llvm::ModulePassManager coroutines;
+        coroutines.addPass(llvm::CoroEarlyPass());
+        coroutines.addPass(llvm::createModuleToPostOrderCGSCCPassAdaptor(llvm::CoroSplitPass()));
+        coroutines.addPass(llvm::CoroCleanupPass());
+        passes.addPass(llvm::CoroConditionalWrapper(std::move(coroutines)));
       });
 }
 

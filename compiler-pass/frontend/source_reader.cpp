@@ -6,6 +6,7 @@
 #include <clang/AST/DeclTemplate.h>
 #include <clang/AST/ExprCXX.h>
 #include <clang/AST/Mangle.h>
+#include <clang/Basic/Builtins.h>
 #include <clang/Basic/SourceManager.h>
 #include <llvm/Support/xxhash.h>
 
@@ -191,6 +192,13 @@ class Collector {
   // A function pointer among variable arguments may be read back as any type.
   void AddCall(const clang::CallExpr& call) {
     const clang::FunctionDecl* callee = call.getDirectCallee();
+    const unsigned kind = callee != nullptr ? callee->getMemoryFunctionKind() : 0;
+    if ((kind == clang::Builtin::BImemcpy || kind == clang::Builtin::BImemmove) &&
+        call.getNumArgs() > 1) {
+      const QualType to = call.getArg(0)->IgnoreParenImpCasts()->getType()->getPointeeType();
+      const QualType from = call.getArg(1)->IgnoreParenImpCasts()->getType()->getPointeeType();
+      if (!to.isNull() && !from.isNull() && !from->isIntegerType()) AddOverlay(from, to);
+    }
     if (callee == nullptr || !callee->isVariadic() || callee->hasAttr<clang::FormatAttr>()) return;
     for (unsigned i = callee->getNumParams(); i < call.getNumArgs(); ++i) {
       if (const auto* function = NamedFunction(call.getArg(i))) {

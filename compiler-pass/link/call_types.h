@@ -35,6 +35,13 @@ class CallTypes {
 // The function that a call names, whatever its signature there; null for an indirect call.
 llvm::Function* DirectCallee(const llvm::CallBase& call);
 
+// The library function that a symbol stands for, given the linker's --wrap.
+inline llvm::StringRef LibraryName(llvm::StringRef symbol) {
+  symbol.consume_front("\1");
+  symbol.consume_front("__real_");
+  return symbol;
+}
+
 inline bool IsIndirect(const llvm::CallBase& call) {
   return !call.isInlineAsm() && !llvm::isa<llvm::GlobalValue>(call.getCalledOperand());
 }

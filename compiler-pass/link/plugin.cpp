@@ -37,6 +37,7 @@ class Step : public PassInfoMixin<Step> {
 // lld reads its options before it loads a plugin, so the driver passes ours in the environment.
 LinkOptions OptionsFromEnvironment() {
   return {.shared = sys::Process::GetEnv("BASTION_OUTPUT") == "shared",
+          .exports_all = sys::Process::GetEnv("BASTION_EXPORT_ALL") == "1",
           .track_files = sys::Process::GetEnv("BASTION_TRACK_FILES") == "1",
           .runtime_path = sys::Process::GetEnv("BASTION_RUNTIME").value_or("")};
 }

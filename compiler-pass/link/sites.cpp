@@ -73,7 +73,7 @@ void AddSite(CallBase& call, facts::SourceFactsT& facts) {
   site->function = facts.functions.size() - 1;
   site->binding = note::Get(call, note::kBinding);
   if (const auto* callee = dyn_cast<GlobalValue>(call.getCalledOperand())) {
-    site->callee = SymbolOf(*callee);
+    site->callee = LibraryName(callee->getName());
     const Door* door = callee->isDeclarationForLinker() ? FindDoor(site->callee) : nullptr;
     if (door != nullptr && site->binding == 0) site->binding = BindLateDoor(call, *door, facts);
     // The monitor finds a door's arguments through the frame that calls it.

@@ -1,0 +1,91 @@
+#include "compiler-pass/arguments/constants.h"
+
+#include <llvm/Analysis/ConstantFolding.h>
+#include <llvm/IR/Instructions.h>
+
+namespace bastion {
+namespace {
+
+using namespace llvm;
+
+constexpr size_t kMostValues = 16;
+constexpr size_t kMostSteps = 500;
+
+using Values = SmallSetVector<Constant*, 4>;
+
+class Finder {
+ public:
+  explicit Finder(PointsTo& points_to) : points_to_(points_to) {}
+
+  bool Collect(Value* value, Values& into) {
+    // A value that depends on itself may grow without end.
+    if (++steps_ > kMostSteps || !active_.insert(value).second) return false;
+    const bool is_known = Visit(value, into) && into.size() <= kMostValues;
+    active_.erase(value);
+    return is_known;
+  }
+
+  bool closed_world() const { return closed_world_; }
+
+ private:
+  bool Visit(Value* value, Values& into) {
+    const auto collect = [&](Value* source) { return Collect(source, into); };
+    if (auto* constant = dyn_cast<Constant>(value)) {
+      into.insert(constant);
+      return !isa<UndefValue>(constant);
+    }
+    if (auto* parameter = dyn_cast<Argument>(value)) return VisitParameter(*parameter, into);
+    if (auto* merge = dyn_cast<PHINode>(value)) return all_of(merge->incoming_values(), collect);
+    if (auto* choice = dyn_cast<SelectInst>(value)) {
+      return collect(choice->getTrueValue()) && collect(choice->getFalseValue());
+    }
+    return isa<CastInst, BinaryOperator>(value) && Fold(cast<Instruction>(*value), into);
+  }
+
+  bool VisitParameter(Argument& parameter, Values& into) {
+    const Function& function = *parameter.getParent();
+    if (function.hasAddressTaken() || points_to_.IsCalledFromOutside(function) ||
+        parameter.hasPassPointeeByValueCopyAttr()) {
+      return false;
+    }
+    closed_world_ |= !function.hasLocalLinkage();
+    return all_of(points_to_.CallersOf(function), [&](CallBase* call) {
+      return Collect(call->getArgOperand(parameter.getArgNo()), into);
+    });
+  }
+
+  bool Fold(Instruction& operation, Values& into) {
+    Values lefts;
+    Values rights;
+    if (!Collect(operation.getOperand(0), lefts)) return false;
+    if (!Collect(operation.getOperand(operation.getNumOperands() - 1), rights)) return false;
+    for (Constant* left : lefts) {
+      for (Constant* right : rights) {
+        Constant* result = ConstantFoldInstOperands(
+            &operation, ArrayRef({left, right}).take_front(operation.getNumOperands()),
+            operation.getDataLayout());
+        if (result == nullptr || isa<UndefValue>(result)) return false;
+        into.insert(result);
+      }
+    }
+    return true;
+  }
+
+  PointsTo& points_to_;
+  SmallPtrSet<const Value*, 16> active_;
+  size_t steps_ = 0;
+  bool closed_world_ = false;
+};
+
+}  // namespace
+
+std::optional<ConstantSet> ConstantsOf(Value* value, PointsTo& points_to) {
+  if (!points_to.solved() && !isa<Constant>(value)) return std::nullopt;
+  Finder finder(points_to);
+  ConstantSet set;
+  if (!finder.Collect(value, set.values) || set.values.empty()) return std::nullopt;
+  set.closed_world = finder.closed_world();
+  return set;
+}
+
+}  // namespace bastion

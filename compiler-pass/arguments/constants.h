@@ -1,0 +1,19 @@
+// Arguments that can have only a few values, all known at link time.
+#pragma once
+
+#include <llvm/ADT/SetVector.h>
+#include <llvm/IR/Constants.h>
+
+#include "compiler-pass/arguments/points_to.h"
+
+namespace bastion {
+
+struct ConstantSet {
+  llvm::SmallSetVector<llvm::Constant*, 4> values;
+  bool closed_world = false;
+};
+
+// Follows merges, arithmetic and the parameters of functions that are only called directly.
+std::optional<ConstantSet> ConstantsOf(llvm::Value* value, PointsTo& points_to);
+
+}  // namespace bastion

@@ -1,0 +1,201 @@
+// PointsTo: code that we know nothing of but its prototype.
+#include <llvm/Demangle/Demangle.h>
+
+#include "compiler-pass/annotations.h"
+#include "compiler-pass/arguments/points_to.h"
+
+namespace bastion {
+namespace {
+
+using namespace llvm;
+using enum annotation::ParameterKind;
+
+// A function's kinds of result and parameters, lined up with its IR signature.
+class Prototype {
+ public:
+  explicit Prototype(const Function* function) {
+    if (function == nullptr) return;
+    StringRef kinds = function->getFnAttribute(annotation::kPrototype).getValueAsString();
+    is_formatted_ = kinds.consume_back("%");
+    fixed_ = function->arg_size();
+    const bool lines_up =
+        kinds.size() == fixed_ + 1 && all_of(function->args(), [&](const Argument& one) {
+          return one.getType()->isPointerTy() == (kinds[one.getArgNo() + 1] != kScalar);
+        });
+    if (lines_up) kinds_ = kinds;
+    is_system_ =
+        function->hasFnAttribute(annotation::kSystemFunction) && function->isDeclarationForLinker();
+  }
+
+  bool is_system() const { return is_system_; }
+  char Result() const { return kinds_.empty() ? char{kPointer} : kinds_.front(); }
+  bool Has(char kind) const { return kinds_.substr(1).contains(kind); }
+
+  char Parameter(unsigned position) const {
+    if (position >= fixed_ && is_formatted_) return kFormatted;
+    return position + 1 < kinds_.size() ? kinds_[position + 1] : char{kPointer};
+  }
+
+ private:
+  StringRef kinds_;
+  size_t fixed_ = 0;
+  bool is_formatted_ = false;
+  bool is_system_ = false;
+};
+
+bool IsLength(const CallBase& call, unsigned position) {
+  return position < call.arg_size() && call.getArgOperand(position)->getType()->isIntegerTy();
+}
+
+}  // namespace
+
+void PointsTo::AddForeignMemory() {
+  const auto make = [&](StringRef reason) {
+    const ObjectId id = memory_.NewFlatObject(Object::kForeign, nullptr);
+    memory_.object(id).doubt = {Doubt::kLibraryOutput, reason.str()};
+    return id;
+  };
+  const StringRef owned = "it is in memory that a library owns";
+  const ObjectId any = make(owned);
+  opaque_ = make(owned);
+  plugin_ = make("it is in a library that the program loads");
+  memory_.object(opaque_).is_opaque = true;
+  memory_.MakeForeign(plugin_, graph_.NewNode(), NodeAt(plugin_));
+  looked_up_[plugin_] = "";
+  memory_.object(plugin_).is_opaque = true;
+
+  anything_ = NodeAt(any);
+  library_ = NodeAt(opaque_);
+  if (!memory_.by_field() || world_ == World::kLibrary) graph_.Connect(anything_, library_);
+  handles_ = NodeAt(opaque_);
+  const ObjectId text = make(owned);
+  memory_.object(text).is_opaque = true;
+  text_ = NodeAt(text);
+  given_away_ = graph_.NewNode();
+  scrambled_ = graph_.NewNode();
+  for (const ObjectId id : {any, opaque_, text}) {
+    memory_.MakeForeign(id, given_away_, library_);
+  }
+  Escape(given_away_,
+         {Doubt::kUnseenWriter, "a library can reach it through memory that it was given"});
+}
+
+void PointsTo::Escape(NodeId node, const Doubt& doubt) {
+  if (node == nothing_) return;
+  graph_.Watch(node, [this, doubt](PlaceId at) { EscapePlace(at, doubt); });
+}
+
+void PointsTo::EscapePlace(PlaceId at, const Doubt& doubt) {
+  if (!escaped_.insert(at).second) return;
+  const Place& place = memory_.place(at);
+  Object& object = memory_.ObjectAt(at);
+  if (object.kind == Object::kFunction) {
+    auto* function = dyn_cast<Function>(object.site);
+    if (function != nullptr && !function->isDeclarationForLinker()) OpenFunction(*function);
+    return;
+  }
+  if (object.kind == Object::kSummary) return;  // See SettleSummaries.
+  // A library that is given one field, or one of its own structs, stays within that.
+  Span span;
+  if (place.kind == Place::kLeaf) {
+    span.cells.insert(place.cell);
+  } else if (place.kind == Place::kStruct && structs_.IsSystem(place.type)) {
+    memory_.AddToSpan(at, structs_.SizeOf(place.type), span);
+    if (object.type != place.type) graph_.Add(library_, at);
+  } else {
+    memory_.AddToSpan(object.inside, std::nullopt, span);
+    if (object.type == nullptr) span.cells.clear();  // See SettleDoubts.
+    if (!object.flat && !object.read_only && !memory_.by_field()) graph_.Add(handles_, at);
+  }
+  const auto open = [&](NodeId in, NodeId out) {
+    graph_.Connect(out, given_away_);
+    if (!object.read_only && object.kind != Object::kForeign) graph_.Connect(library_, in);
+  };
+  for (const CellId id : span.cells) open(memory_.cell(id).contents, memory_.cell(id).contents);
+  if (!span.objects.empty()) open(object.all_in, object.all_out);
+  if (object.kind != Object::kForeign) memory_.RaiseDoubt(span, doubt);
+}
+
+void PointsTo::OpenFunction(Function& function) {
+  if (!opened_.insert(&function).second) return;
+  called_from_outside_.insert(&function);
+  const Prototype prototype(&function);
+  for (Argument& parameter : function.args()) {
+    if (!MayHoldPointer(parameter.getType())) continue;
+    const char kind = prototype.Parameter(parameter.getArgNo());
+    const NodeId node = NodeOf(&parameter);
+    const bool is_untyped = kind == kVoidPointer || kind == kReadOnlyPointer;
+    if (is_untyped) graph_.Connect(handles_, node);
+    if (kind == kText || kind == kReadOnlyText) {
+      graph_.Connect(text_, node);
+    } else if (kind != kVoidPointer ||
+               (!function.hasLocalLinkage() && world_ != World::kClosedProgram)) {
+      graph_.Connect(library_, node);
+    }
+  }
+  if (function.isVarArg())
+    graph_.Connect(library_, memory_.object(VariableArguments(function)).all_in);
+  graph_.Connect(ResultOf(function), given_away_);
+}
+
+void PointsTo::CallUnknown(CallBase& call, StringRef name, const Function* declaration) {
+  const Prototype prototype(declaration);
+  const std::string callee = name.empty() ? "a library" : demangle(name);
+  const Doubt written{Doubt::kUnseenWriter, "it is given to " + callee, &call};
+  const Doubt filled{Doubt::kLibraryOutput, callee + " may write it", &call};
+  const NodeId result = NodeOf(&call);
+  // Code from outside the system's headers may share the program's types.
+  if (declaration != nullptr && !declaration->isIntrinsic() && !prototype.is_system() &&
+      MayHoldPointer(call.getFunctionType())) {
+    graph_.Connect(anything_, library_);
+  }
+  const bool may_return_argument = call.getType()->isPointerTy() && prototype.Result() != kPointer;
+
+  for (unsigned i = 0; i < call.arg_size(); ++i) {
+    Value* argument = call.getArgOperand(i);
+    if (!MayHoldPointer(argument->getType())) continue;
+    const NodeId given = NodeOf(argument);
+    char kind = call.isByValArgument(i) ? char{kReadOnlyPointer} : prototype.Parameter(i);
+    // A system function that takes an integer means a number.
+    if (kind == kScalar && (!prototype.is_system() || isa<PtrToIntOperator>(argument)))
+      kind = kPointer;
+    const bool is_buffer = kind == kText || (kind == kVoidPointer && IsLength(call, i + 1));
+    if (is_buffer) {
+      RaiseDoubt(given, std::nullopt, filled);
+      if (kind == kVoidPointer && !prototype.is_system()) Escape(given, written);
+      if (kind == kVoidPointer) AddStore(given, std::nullopt, NodeAt(opaque_));
+    } else if (kind == kVoidPointer && prototype.is_system()) {
+      // With no callback to hand it to, a variable is more likely a place for a result.
+      graph_.Watch(given, [this, written, is_handle = prototype.Has(kCallback)](PlaceId at) {
+        const Object& object = memory_.ObjectAt(at);
+        if (is_handle || !isa_and_nonnull<AllocaInst>(object.site)) {
+          handed_.emplace_back(at, written);
+        } else {
+          EscapePlace(at, written);
+        }
+      });
+    } else if (kind == kReadOnlyPointer) {
+      graph_.Watch(given, [this](PlaceId at) {
+        Struct type = memory_.place(at).kind == Place::kStruct ? memory_.place(at).type : nullptr;
+        memory_.Read(at, type != nullptr ? Size(structs_.SizeOf(type)) : std::nullopt, given_away_);
+      });
+    } else if (kind == kPointer || kind == kVoidPointer || kind == kCallback) {
+      Escape(given, written);
+    }
+    const bool is_kept = is_buffer || kind == kReadOnlyText || kind == kReadOnlyPointer;
+    if (may_return_argument && is_kept) graph_.Connect(Shifted(given, std::nullopt), result);
+  }
+
+  const char kind = prototype.Result();
+  const bool allocates =
+      any_of(call.args(), [](const Use& argument) { return argument->getType()->isIntegerTy(64); });
+  if (!MayHoldPointer(call.getType()) || (kind == kScalar && prototype.is_system())) return;
+  if (kind == kVoidPointer && prototype.is_system()) graph_.Connect(handles_, result);
+  if (kind == kText || kind == kReadOnlyText) {
+    graph_.Connect(text_, result);
+  } else {
+    graph_.Connect(kind == kVoidPointer && allocates ? anything_ : library_, result);
+  }
+}
+
+}  // namespace bastion

@@ -1,0 +1,193 @@
+// Where each pointer may point, who calls whom, and what writes memory: an inclusion-based analysis
+// of the whole module, by object and field. It changes nothing.
+#pragma once
+
+#include <llvm/ADT/MapVector.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/IR/Instructions.h>
+#include <llvm/IR/Operator.h>
+
+#include <set>
+
+#include "compiler-pass/arguments/library_models.h"
+#include "compiler-pass/arguments/views.h"
+#include "compiler-pass/link/call_types.h"
+
+namespace bastion {
+
+using FunctionSet = llvm::SmallSetVector<llvm::Function*, 4>;
+
+// Who else can reach into the module.
+enum class World : uint8_t {
+  kLibrary,        // Any module may use, or replace, what it exports.
+  kProgram,        // What it exports is used by code that we do not see.
+  kClosedProgram,  // It exports everything, and we assume that nothing uses that.
+};
+
+// A store, or one effect of a library call. main's own effect is to receive its arguments.
+struct Write {
+  llvm::Instruction* at;
+  NodeId address;
+  Size size;
+  const Model* model = nullptr;  // Null for a store.
+  const Effect* effect = nullptr;
+  NodeId source = 0;  // For a copy, where from.
+};
+
+inline bool Frees(const Write& write) {
+  return write.effect != nullptr &&
+         (write.effect->kind == Effect::kRelease || write.effect->kind == Effect::kErase);
+}
+
+struct Callees {
+  FunctionSet own;
+  std::set<std::string> foreign;  // By name; an empty one stands for any.
+  const Model* model = nullptr;   // For a direct call of a library function that has one.
+};
+
+class PointsTo {
+ public:
+  // Each call of one of `allocators` is taken to return new memory, for as long as that holds up.
+  PointsTo(llvm::Module& module, World world, const FunctionSet& allocators, bool by_field);
+
+  // False if the module was too large to finish, in which case nothing here may be relied on.
+  bool solved() const { return solved_; }
+  World world() const { return world_; }
+  Memory& memory() { return memory_; }
+  const std::vector<Write>& writes() const { return writes_; }
+
+  NodeId NodeOf(llvm::Value* value);
+  // The pointers that are stored where those of `node` point.
+  NodeId Contents(NodeId node, Size size);
+  const PlaceSet& Places(NodeId node);
+  Span SpanOf(NodeId node, Size size);
+
+  const Callees& CalleesOf(const llvm::CallBase& call) { return callees_[&call]; }
+  const std::vector<llvm::CallBase*>& CallersOf(const llvm::Function& function) {
+    return callers_[&function];
+  }
+  bool IsCalledFromOutside(const llvm::Function& function) const {
+    return called_from_outside_.contains(&function);
+  }
+
+  const std::set<std::string>& lookups() const { return lookups_; }
+  const std::set<TypeId>& open_lookup_types() const { return open_lookup_types_; }
+  // Whether the result relies on the program loading no code; see Evidence.closed_world.
+  bool ignores_plugins() const { return ignores_plugins_; }
+
+ private:
+  struct PoolCall {
+    llvm::CallBase* call;
+    NodeId returned;
+    ObjectId block;
+  };
+
+  // constraints.cpp: the module's own code.
+  void AddGlobal(llvm::GlobalVariable& global);
+  void AddInitializer(NodeId at, llvm::Constant* value);
+  void AddConstant(llvm::Constant& constant, NodeId node);
+  void AddInstruction(llvm::Instruction& instruction);
+  void AddOperator(llvm::Operator& operation, NodeId node);
+  void AddArithmetic(llvm::Operator& operation, NodeId node);
+  NodeId AddGep(llvm::GEPOperator& gep);
+  void AddAtomic(llvm::Instruction& instruction, llvm::Value* address, llvm::Value* value);
+  void AddStore(NodeId address, Size size, NodeId value);
+  NodeId Map(NodeId from, std::function<PlaceId(PlaceId)> step);
+  NodeId Shifted(NodeId from, std::optional<int64_t> offset);
+  NodeId NodeAt(ObjectId object);
+  void RaiseDoubt(NodeId address, Size size, const Doubt& doubt);
+
+  // calls.cpp: calls between its functions.
+  void AddCall(llvm::CallBase& call);
+  bool AddIntrinsic(llvm::CallBase& call);
+  void AddTarget(llvm::CallBase& call, ObjectId target);
+  void Link(llvm::CallBase& call, llvm::Function& callee);
+  void AddMain(llvm::Function& main);
+  NodeId ResultOf(llvm::Function& function);
+  ObjectId VariableArguments(llvm::Function& function);
+
+  // library_calls.cpp: calls out of it, and into it.
+  void AddForeignMemory();
+  void CallLibrary(llvm::CallBase& call, llvm::StringRef name, const llvm::Function* declaration);
+  void AddLookup(llvm::CallBase& call);
+  void ApplyModel(llvm::CallBase& call, const Model& model, bool is_direct);
+  void ApplyEffect(llvm::CallBase& call, const Model& model, const Effect& effect, bool is_direct);
+  void AddCallback(llvm::CallBase& call, const Callback& callback);
+  NodeId PointersOf(llvm::CallBase& call, const Pointers& pointers);
+  NodeId Channel(llvm::StringRef name);
+  void CallUnknown(llvm::CallBase& call, llvm::StringRef name, const llvm::Function* declaration);
+  void Escape(NodeId node, const Doubt& doubt);
+  void EscapePlace(PlaceId at, const Doubt& doubt);
+  void OpenFunction(llvm::Function& function);
+
+  // summaries.cpp: pointers with too many places to list.
+  void KeepSetsSmall();
+  bool IsOwnStruct(PlaceId at);
+  bool SettleSummaries();
+
+  // points_to.cpp: what can be decided only once the graph has settled.
+  bool SettleHandles();
+  bool SettlePools();
+  bool SettleIntegers();
+  bool SettleDoubts();
+  bool SettleForeignTargets();
+
+  llvm::Module& module_;
+  World world_;
+  const FunctionSet& allocators_;
+  CallTypes types_;
+  Structs structs_;
+  FlowGraph graph_;
+  Memory memory_;
+  std::unique_ptr<Views> views_;
+  bool solved_ = false;
+  bool ignores_plugins_ = false;
+
+  llvm::DenseMap<const llvm::Value*, NodeId> nodes_;
+  llvm::DenseMap<const llvm::Function*, NodeId> results_;
+  llvm::DenseMap<const llvm::Function*, ObjectId> variable_arguments_;
+  llvm::DenseMap<std::pair<NodeId, uint64_t>, NodeId> contents_;
+  llvm::StringMap<NodeId> channels_;
+  std::map<const llvm::CallBase*, Callees> callees_;
+  std::map<const llvm::Function*, std::vector<llvm::CallBase*>> callers_;
+  llvm::DenseSet<const llvm::Function*> called_from_outside_;
+  llvm::DenseSet<const llvm::Function*> opened_;
+  std::deque<Model> models_;
+  std::vector<Write> writes_;
+  std::vector<NodeId> read_addresses_;
+  std::vector<NodeId> doubted_addresses_;
+  std::vector<PoolCall> pool_calls_;
+  std::vector<llvm::CallBase*> maybe_foreign_;
+  std::vector<NodeId> made_from_integers_;
+  std::vector<std::pair<PlaceId, Doubt>>
+      handed_;  // Given to a library as void *; see SettleHandles.
+  llvm::DenseSet<PlaceId> escaped_;
+  llvm::DenseSet<PlaceId> written_blindly_;
+  llvm::DenseSet<std::pair<ObjectId, Struct>> doubted_;
+  std::map<ObjectId, std::string> looked_up_;
+  std::set<std::string> lookups_;
+  std::set<TypeId> open_lookup_types_;
+
+  NodeId nothing_ = 0;
+  NodeId library_ = 0;     // What a library's pointers may point at.
+  NodeId anything_ = 0;    // Part of that, once the program's own types may be out there.
+  NodeId text_ = 0;        // The same for its char pointers.
+  NodeId handles_ = 0;     // The same for its void pointers: it may hand back what it was given.
+  NodeId given_away_ = 0;  // Pointers that a library can read.
+  NodeId scrambled_ = 0;   // Pointers that became integers and were taken apart.
+  ObjectId opaque_ = 0;    // A library's memory, of none of the program's types.
+  ObjectId plugin_ = 0;    // The code and data of what the program may load.
+};
+
+// Whether a value of this type can hold a pointer.
+bool MayHoldPointer(const llvm::Type* type);
+
+Size SizeOfAccess(const llvm::Module& module, llvm::Type* type);
+
+// A constant, seen through the parameters of functions that have one caller.
+Size ConstantOf(const llvm::Value* value);
+
+// The size of an extent in one call, if it is a constant.
+Size ConstantExtent(const llvm::CallBase& call, const Extent& extent);
+
+}  // namespace bastion

@@ -1,0 +1,124 @@
+#include "compiler-pass/arguments/structs.h"
+
+#include <llvm/IR/Constants.h>
+
+#include "compiler-pass/annotations.h"
+
+namespace bastion {
+namespace {
+
+using namespace llvm;
+
+Type* ElementOf(Type* type) {
+  while (type->isArrayTy()) type = type->getArrayElementType();
+  return type;
+}
+
+std::vector<const MDNode*> Entries(const Module& module, StringRef name) {
+  const NamedMDNode* list = module.getNamedMetadata(name);
+  if (list == nullptr) return {};
+  return {list->op_begin(), list->op_end()};
+}
+
+Type* TypeAt(const MDNode* entry, unsigned operand) {
+  return mdconst::extract<Constant>(entry->getOperand(operand))->getType();
+}
+
+}  // namespace
+
+Structs::Structs(const Module& module) : layout_(module.getDataLayout()) {
+  for (const MDNode* entry : Entries(module, annotation::kUnions)) unions_.insert(TypeAt(entry, 0));
+  // Of two variants the longer must come first, since it stands for both.
+  std::vector<Struct> all = module.getIdentifiedStructTypes();
+  erase_if(all, [](Struct type) { return !type->isSized(); });
+  stable_sort(all, [&](Struct one, Struct other) { return SizeOf(one) > SizeOf(other); });
+  for (Struct type : all) Of(type);
+
+  for (const MDNode* entry : Entries(module, annotation::kSystemStructs)) {
+    if (Struct type = Of(TypeAt(entry, 0))) system_.insert(type);
+  }
+  for (const MDNode* entry : Entries(module, annotation::kStructCasts)) {
+    Struct one = Of(TypeAt(entry, 0));
+    Struct other = Of(TypeAt(entry, 1));
+    casts_.insert({one, other});
+    casts_.insert({other, one});
+  }
+}
+
+Struct Structs::Of(Type* type) {
+  auto* named = dyn_cast<StructType>(ElementOf(type));
+  if (named == nullptr || named->isLiteral() || !named->isSized() || unions_.contains(named)) {
+    return nullptr;
+  }
+  const auto [entry, added] = canonical_.try_emplace(named);
+  if (!added) return entry->second;
+  std::vector<std::pair<uint64_t, Type*>> fields;
+  for (unsigned i = 0; i < named->getNumElements(); ++i) {
+    fields.emplace_back(OffsetOf(named, i), named->getElementType(i));
+  }
+  const bool is_padded = named->isPacked() && fields.size() > 1 &&
+                         ElementOf(fields.back().second)->isIntegerTy(8) &&
+                         SizeOf(fields.back().second) < 16;
+  Struct same = by_layout_.try_emplace(fields, named).first->second;
+  if (is_padded) {
+    fields.pop_back();
+    by_layout_.try_emplace(fields, same);
+  }
+  entry->second = same;
+  return same;
+}
+
+const std::vector<Leaf>& Structs::Leaves(Struct type) {
+  const auto [entry, added] = leaves_.try_emplace(type);
+  for (unsigned i = 0; added && i < type->getNumElements(); ++i) {
+    Type* field = type->getElementType(i);
+    const uint64_t begin = OffsetOf(type, i);
+    const uint64_t end = begin + std::max<uint64_t>(SizeOf(field), 1);
+    Struct inner = Of(field);
+    if (inner == nullptr) {
+      entry->second.push_back({type, i, begin, end});
+      continue;
+    }
+    for (Leaf leaf : Leaves(inner)) {
+      leaf.begin += begin;
+      leaf.end = field->isArrayTy() ? std::max(end, begin + leaf.end) : begin + leaf.end;
+      entry->second.push_back(leaf);
+    }
+  }
+  return entry->second;
+}
+
+const DenseSet<Struct>& Structs::Parts(Struct type) {
+  const auto [entry, added] = parts_.try_emplace(type);
+  if (!added) return entry->second;
+  entry->second.insert(type);
+  for (Type* field : type->elements()) {
+    if (Struct inner = Of(field)) entry->second.insert(Parts(inner).begin(), Parts(inner).end());
+  }
+  return entry->second;
+}
+
+Struct Structs::PartAt(Struct outer, uint64_t offset) {
+  if (offset >= SizeOf(outer) || outer->getNumElements() == 0) return nullptr;
+  const unsigned field = layout_.getStructLayout(outer)->getElementContainingOffset(offset);
+  Struct inner = Of(outer->getElementType(field));
+  const uint64_t rest = offset - OffsetOf(outer, field);
+  return inner == nullptr || rest == 0 ? inner : PartAt(inner, rest);
+}
+
+bool Structs::StartsWith(Struct outer, Struct inner) {
+  while (outer != nullptr && outer != inner) outer = PartAt(outer, 0);
+  return outer != nullptr;
+}
+
+uint64_t Structs::SizeOf(Type* type) const {
+  return type->isSized() ? layout_.getTypeAllocSize(type).getKnownMinValue() : 0;
+}
+
+uint64_t Structs::OffsetOf(Struct type, unsigned field) const {
+  return layout_.getStructLayout(type)->getElementOffset(field);
+}
+
+bool Structs::IsUnion(Type* type) const { return unions_.contains(ElementOf(type)); }
+
+}  // namespace bastion
