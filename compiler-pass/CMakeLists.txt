@@ -24,3 +24,14 @@ target_precompile_headers(bastion-link PRIVATE <llvm/IR/IRBuilder.h> <llvm/IR/In
 
 
 add_subdirectory(driver)
+
+if(BASTION_TESTS)
+  execute_process(COMMAND ${BASTION_LLVM_CONFIG} --prefix OUTPUT_VARIABLE llvm_prefix
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  add_custom_target(check-pass
+    COMMAND python3 -B ${llvm_prefix}/build/utils/lit/lit.py --verbose ${PROJECT_SOURCE_DIR}/tests/pass
+            --param lib=${BASTION_LIB_DIR} --param llvm=${llvm_prefix}/bin
+            --param scratch=${PROJECT_BINARY_DIR}/tests/pass
+    DEPENDS bastion-frontend bastion-link bastion-runtime
+    USES_TERMINAL)
+endif()

@@ -119,12 +119,12 @@ static uint64_t slot_address(uint64_t slot) {
   return thread + (slot * 8);
 }
 
-SLOW_PATH static void post(uint64_t slot, uint64_t difference) {
+SLOW_PATH static void write_slot(uint64_t slot, uint64_t difference) {
   *HEADER(any_posted) = 1;
   write_binding(slot_address(slot), difference);
 }
 
-SLOW_PATH static uint64_t take(uint64_t slot) {
+SLOW_PATH static uint64_t clear_slot(uint64_t slot) {
   const uint64_t address = slot_address(slot);
   const uint64_t offset = shadow_value_offset(find_leaf(address), address);
   if (get(offset + SHADOW_PAGE_SIZE, 1) != SHADOW_CLASS_BINDING) return 0;
@@ -134,9 +134,10 @@ SLOW_PATH static uint64_t take(uint64_t slot) {
 }
 
 INLINE void __bastion_post(uint64_t slot, uint64_t difference) {
-  if (table_exists() && UNLIKELY((difference | *HEADER(any_posted)) != 0)) post(slot, difference);
+  if (table_exists() && UNLIKELY((difference | *HEADER(any_posted)) != 0))
+    write_slot(slot, difference);
 }
 
 INLINE uint64_t __bastion_take(uint64_t slot) {
-  return table_exists() && UNLIKELY(*HEADER(any_posted) != 0) ? take(slot) : 0;
+  return table_exists() && UNLIKELY(*HEADER(any_posted) != 0) ? clear_slot(slot) : 0;
 }

@@ -11,6 +11,8 @@ namespace {
 
 using namespace llvm;
 
+constexpr size_t kMostPlaces = 12;
+
 uint64_t KeyOf(const Value* value) { return reinterpret_cast<uintptr_t>(value); }
 
 std::string OutputOf(const CallBase& call) {
@@ -102,6 +104,10 @@ StepId Dependences::OfRead(NodeId address, Size size) {
   for (const CellId cell : read.cells) {
     read.doubt.Raise(memory_.DoubtOf(cell));
     read.read_only &= memory_.object(memory_.cell(cell).object).read_only;
+  }
+  // By field, most of a long list are objects that only share a type with the one that is meant.
+  if (memory_.by_field() && !read.read_only && points_to_.Places(address).count() > kMostPlaces) {
+    read.doubt = {Doubt::kLibraryOutput, "it is in memory that too many pointers may reach"};
   }
   return id;
 }

@@ -23,7 +23,14 @@ Expected<Runtime> Runtime::LinkInto(Module& module, const LinkOptions& options) 
   const StringRef prefix = "bastion.";
   std::vector<std::string> names;
   for (GlobalValue& global : library.global_values()) {
-    if (global.isDeclaration() || global.hasLocalLinkage()) continue;
+    if (global.isDeclaration()) continue;
+    // Stacks and policies tell the runtime's functions by their names.
+    if (isa<Function>(global) && !global.getName().starts_with("ctx_")) {
+      StringRef name = global.getName().ltrim('_');
+      name.consume_front("bastion_");
+      global.setName("__bastion_" + name.str());
+    }
+    if (global.hasLocalLinkage()) continue;
     names.push_back(global.getName().str());
     global.setName(prefix + names.back());
   }

@@ -1,0 +1,26 @@
+# ruff: noqa: F821  (lit defines `config` and `lit_config`)
+"""Tests of the two plugins. `ninja check-pass` runs them."""
+
+import os
+
+import lit.formats
+
+lib = lit_config.params["lib"]
+config.name = "pass"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".c", ".cpp"]
+config.test_source_root = os.path.dirname(__file__)
+config.test_exec_root = lit_config.params["scratch"]
+config.environment["PATH"] = lit_config.params["llvm"] + os.pathsep + os.environ["PATH"]
+config.environment["BASTION_RUNTIME"] = f"{lib}/runtime.bc"
+
+frontend = (
+    "clang -O2 -flto -S -emit-llvm -o - -Xclang -fsanitize=kcfi -fno-discard-value-names"
+    f" -fplugin={lib}/bastion-frontend.so -fpass-plugin={lib}/bastion-frontend.so"
+)
+link = f"opt -S -load-pass-plugin={lib}/bastion-link.so"
+config.substitutions += [
+    ("%frontend", frontend),
+    ("%instrument", f"{link} -passes=bastion-instrument"),
+    ("%describe", f"{link} -passes=bastion-instrument,bastion-describe"),
+]

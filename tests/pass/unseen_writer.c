@@ -1,0 +1,14 @@
+// A variable that unknown code may write gets no shadow copy, and the facts say why.
+// RUN: %frontend %s | %instrument | FileCheck %s
+#include <unistd.h>
+
+void configure(int* uid);
+
+// CHECK-LABEL: define {{.*}} @main(
+// CHECK-NOT: @ctx_{{read|write}}_mem
+// CHECK: @setuid(
+int main(int argc, char** argv) {
+  int uid = argc;
+  configure(&uid);
+  return setuid(uid);
+}

@@ -1,0 +1,1 @@
+bastion_unit_tests(runtime bastion_runtime_native)
