@@ -28,7 +28,9 @@ FIRST_CALL_LINE = 13
 
 @pytest.fixture(scope="module")
 def program(module_workspace):
-    foreign = module_workspace.write("foreign.c", "int listen(); int foreign() { return listen(); }")
+    foreign = module_workspace.write(
+        "foreign.c", "int listen(); int foreign() { return listen(); }"
+    )
     module_workspace.run("gcc", "-w", "-std=gnu17", "-c", foreign).assert_ok()
     return module_workspace.build(module_workspace.write("main.c", SOURCE), "-O2", "foreign.o")
 

@@ -25,10 +25,11 @@ struct FunctionFacts {
 };
 
 class Workshop : public testing::Test {
- protected:
+ public:
   Workshop();
   ~Workshop() override;
 
+ protected:
   // Runs a shell command in the test's folder. Throws if it fails.
   void Shell(const std::string& command) const;
   std::string PathOf(const std::string& name) const { return folder_ / name; }

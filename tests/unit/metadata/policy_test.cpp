@@ -105,8 +105,7 @@ TEST_F(Policies, ItSurvivesEveryStrip) {
     for (const std::string command :
          {"cp program copy", "strip program -o copy", "llvm-strip-19 program -o copy",
           "llvm-strip-19 --strip-sections program -o copy", "eu-strip program -f debug -o copy",
-          "objcopy --only-keep-debug program debug && objcopy -g --add-gnu-debuglink=debug program "
-          "copy"}) {
+          "objcopy --only-keep-debug program debug && objcopy -g program copy"}) {
       Shell("rm -f copy && " + command + " && ./copy");
       EXPECT_NO_THROW(Module::LoadProtected(ElfImage::Open(PathOf("copy")))) << flags << command;
     }
