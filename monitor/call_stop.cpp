@@ -12,6 +12,7 @@
 #include "monitor/guards.h"
 #include "monitor/judge.h"
 #include "monitor/mapping_watch.h"
+#include "monitor/pointee_copies.h"
 
 namespace bastion::monitor {
 namespace {

@@ -38,6 +38,7 @@ struct Syscall {
 };
 
 constexpr bool IsErrorResult(int64_t result) { return result < 0 && result > -4096; }
+constexpr uint64_t WholeWords(uint64_t size) { return (size + 7) & ~uint64_t{7}; }
 constexpr uint64_t WholePages(uint64_t size) { return (size + kPageSize - 1) & ~(kPageSize - 1); }
 
 // Where a stopped thread's stack has room for `size` bytes, clear of its red zone.

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "monitor/pointee.h"
-#include "monitor/vault.h"
+#include "monitor/pointee_copies.h"
 #include "tests/unit/monitor/fake_process.h"
 
 namespace bastion::monitor {
