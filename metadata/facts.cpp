@@ -5,14 +5,14 @@
 namespace bastion {
 namespace {
 
-void Require(bool holds) {
+void RequireInFacts(bool holds) {
   if (!holds) throw Error(ErrorKind::kDamaged, "its facts about the source are damaged");
 }
 
 void CheckGrades(const facts::DoorUse& use) {
   for (const facts::Argument* argument : Items(use.arguments())) {
     for (const auto* level : {argument->value(), argument->pointee(), argument->elements()}) {
-      Require(level == nullptr || level->grade() <= facts::Grade::MAX);
+      RequireInFacts(level == nullptr || level->grade() <= facts::Grade::MAX);
     }
   }
 }
@@ -20,16 +20,16 @@ void CheckGrades(const facts::DoorUse& use) {
 }  // namespace
 
 const facts::SourceFacts& VerifyFacts(Bytes buffer) {
-  Require(buffer.size() < FLATBUFFERS_MAX_BUFFER_SIZE &&
-          reinterpret_cast<uintptr_t>(buffer.data()) % alignof(uint64_t) == 0);
+  RequireInFacts(buffer.size() < FLATBUFFERS_MAX_BUFFER_SIZE &&
+                 reinterpret_cast<uintptr_t>(buffer.data()) % alignof(uint64_t) == 0);
   // Tables may be shared, so the verifier needs a bound on its work; the default is too low.
   constexpr uint32_t kMaxDepth = 16;
   flatbuffers::Verifier verifier(buffer.data(), buffer.size(), kMaxDepth, buffer.size());
-  Require(facts::VerifySourceFactsBuffer(verifier));
+  RequireInFacts(facts::VerifySourceFactsBuffer(verifier));
   const facts::SourceFacts& facts = *facts::GetSourceFacts(buffer.data());
   for (const facts::Site* site : Items(facts.sites())) {
-    Require(site->binding() <= Items(facts.bindings()).size());
-    Require(site->function() < Items(facts.functions()).size());
+    RequireInFacts(site->binding() <= Items(facts.bindings()).size());
+    RequireInFacts(site->function() < Items(facts.functions()).size());
   }
   for (const facts::Binding* binding : Items(facts.bindings())) {
     for (const facts::DoorUse* use : Items(binding->doors())) CheckGrades(*use);

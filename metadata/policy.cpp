@@ -19,7 +19,7 @@ Error PolicyError(ErrorKind kind, const std::string& problem) {
   return {kind, "its policy " + problem + std::string(kRebuild)};
 }
 
-void Require(bool holds) {
+void RequireInPolicy(bool holds) {
   if (!holds) throw PolicyError(ErrorKind::kDamaged, "is damaged");
 }
 
@@ -28,7 +28,7 @@ Error TooLarge() { return {ErrorKind::kTooLarge, "its policy is larger than the 
 Bytes Unseal(Bytes bytes) {
   const auto header = ReadAt<PolicyHeader>(bytes, 0);
   if (!header) throw PolicyError(ErrorKind::kTruncated, "is truncated");
-  Require(header->magic == kPolicyMagic);
+  RequireInPolicy(header->magic == kPolicyMagic);
   if (header->version != kPolicyVersion) {
     throw PolicyError(ErrorKind::kWrongVersion,
                       "has format version " + std::to_string(header->version) +
@@ -37,7 +37,7 @@ Bytes Unseal(Bytes bytes) {
   if (header->size > kMaxPolicySize) throw TooLarge();
   const Bytes rest = bytes.subspan(sizeof(PolicyHeader));
   if (header->size > rest.size()) throw PolicyError(ErrorKind::kTruncated, "is truncated");
-  Require(header->reserved == 0);
+  RequireInPolicy(header->reserved == 0);
   if (XXH3_64bits(rest.data(), header->size) != header->checksum) {
     throw PolicyError(ErrorKind::kDamaged, "is damaged (the checksum is wrong)");
   }
@@ -45,9 +45,9 @@ Bytes Unseal(Bytes bytes) {
 }
 
 const format::Policy* Verify(Bytes buffer) {
-  Require(reinterpret_cast<uintptr_t>(buffer.data()) % alignof(uint64_t) == 0);
+  RequireInPolicy(reinterpret_cast<uintptr_t>(buffer.data()) % alignof(uint64_t) == 0);
   flatbuffers::Verifier verifier(buffer.data(), buffer.size());
-  Require(format::VerifyPolicyBuffer(verifier));
+  RequireInPolicy(format::VerifyPolicyBuffer(verifier));
   return format::GetPolicy(buffer.data());
 }
 
@@ -66,12 +66,13 @@ Policy::Policy(Bytes bytes)
   const size_t functions = facts_ != nullptr ? Items(facts_->functions()).size() : 0;
   const size_t taken = facts_ != nullptr ? Items(facts_->taken_imports()).size() : 0;
   const auto placements = SpanOf(tables_->placements());
-  Require(std::ranges::is_sorted(placements, {}, &format::Placement::end));
-  Require(std::ranges::all_of(placements, [&](const auto& at) { return at.site() < sites; }));
-  Require(tables_->function_facts()->size() == code_.functions().size());
-  Require(AllAtMost(*tables_->function_facts(), functions));
-  Require(tables_->taken_functions()->size() == taken);
-  Require(AllAtMost(*tables_->taken_functions(), code_.functions().size()));
+  RequireInPolicy(std::ranges::is_sorted(placements, {}, &format::Placement::end));
+  RequireInPolicy(
+      std::ranges::all_of(placements, [&](const auto& at) { return at.site() < sites; }));
+  RequireInPolicy(tables_->function_facts()->size() == code_.functions().size());
+  RequireInPolicy(AllAtMost(*tables_->function_facts(), functions));
+  RequireInPolicy(tables_->taken_functions()->size() == taken);
+  RequireInPolicy(AllAtMost(*tables_->taken_functions(), code_.functions().size()));
 }
 
 std::optional<Policy> Policy::EmbeddedIn(const ElfImage& image) try {

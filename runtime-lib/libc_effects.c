@@ -9,7 +9,8 @@
 
 __attribute__((noinline)) uint64_t __bastion_string_size(const char* text, uint64_t limit) {
   uint64_t size = 0;
-  while (text != NULL && size < limit && text[size++] != '\0') {
+  while (text != NULL && size < limit) {
+    if (text[size++] == '\0') break;
   }
   return size;
 }

@@ -11,7 +11,7 @@ namespace {
 
 using namespace llvm;
 
-constexpr size_t kMostPlaces = 12;
+constexpr size_t kMostPlacesRead = 12;
 
 uint64_t KeyOf(const Value* value) { return reinterpret_cast<uintptr_t>(value); }
 
@@ -106,7 +106,8 @@ StepId Dependences::OfRead(NodeId address, Size size) {
     read.read_only &= memory_.object(memory_.cell(cell).object).read_only;
   }
   // By field, most of a long list are objects that only share a type with the one that is meant.
-  if (memory_.by_field() && !read.read_only && points_to_.Places(address).count() > kMostPlaces) {
+  if (memory_.by_field() && !read.read_only &&
+      points_to_.Places(address).count() > kMostPlacesRead) {
     read.doubt = {Doubt::kLibraryOutput, "it is in memory that too many pointers may reach"};
   }
   return id;

@@ -67,8 +67,10 @@ class FieldViews final : public Views {
   bool IsMeant(PlaceId at, Struct type, bool has_few) {
     const Place& place = memory_.place(at);
     const Object& object = memory_.object(place.object);
-    if (object.kind == Object::kFunction || object.kind == Object::kSummary || object.read_only)
-      return false;
+    if (object.kind == Object::kFunction || object.read_only) return false;
+    // Libraries fill their own structs without naming a field, so those must never be missed.
+    const bool is_block = object.kind == Object::kHeap && !object.flat;
+    if (object.kind == Object::kSummary || (is_block && !has_few)) return structs_.IsSystem(type);
     if (object.kind == Object::kForeign)
       return !object.is_opaque || (has_few && structs_.IsSystem(type));
     if (place.kind == Place::kStruct) {

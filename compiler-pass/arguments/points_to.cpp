@@ -107,7 +107,9 @@ bool PointsTo::SettleHandles() {
     const bool is_handle = place.kind == Place::kStruct
                                ? is_own(place.type)
                                : place.kind != Place::kLeaf && any_of(object.views, is_own);
-    if (!is_handle) {
+    // By field, it is not known which structs a block holds.
+    const bool is_block = memory_.by_field() && object.kind == Object::kHeap && !object.flat;
+    if (!is_handle && !is_block) {
       EscapePlace(at, doubt);
     } else if (!memory_.by_field()) {
       graph_.Add(handles_, at);
@@ -166,11 +168,14 @@ bool PointsTo::SettlePools() {
     bool is_shared = false;
     for (const PlaceId at : graph_.Places(pool.returned)) {
       const Object& arena = memory_.ObjectAt(at);
-      is_shared |= arena.doubt.kind != Doubt::kNone || accessed.test(arena.start) ||
-                   accessed.test(arena.inside) ||
-                   (!memory_.by_field() && any_of(arena.views, [&](Struct view) {
-                     return is_contained(block.views, view);
-                   }));
+      // By field, other ways into the pool are blind writes, and only another process is unseen.
+      is_shared |= memory_.by_field()
+                       ? arena.flat && arena.kind == Object::kHeap &&
+                             arena.doubt.kind == Doubt::kUnseenWriter
+                       : arena.doubt.kind != Doubt::kNone || accessed.test(arena.start) ||
+                             accessed.test(arena.inside) || any_of(arena.views, [&](Struct view) {
+                               return is_contained(block.views, view);
+                             });
     }
     if (is_shared) graph_.Connect(pool.returned, NodeOf(pool.call));
     return is_shared;

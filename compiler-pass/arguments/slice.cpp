@@ -205,7 +205,8 @@ void Slice::AddBlindWrites() {
     if (write.effect == nullptr
             ? IsAtComputedOffset(cast<StoreInst>(*write.at))
             : MayWriteStruct(write) &&
-                  (write.effect->kind == Effect::kOutput ? is_anywhere : is_untyped)) {
+                  (write.effect->kind == Effect::kOutput && !write.size ? is_anywhere
+                                                                        : is_untyped)) {
       blind_writes_.push_back(index);
     }
   }

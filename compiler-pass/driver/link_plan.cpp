@@ -11,7 +11,7 @@ std::string_view WithOneDash(std::string_view word) {
 }
 
 // The word after one of these is its value, even if it looks like an option or an input.
-bool TakesValue(std::string_view option) {
+bool LinkerOptionTakesValue(std::string_view option) {
   return IsOneOf(option, {"-o",
                           "-output",
                           "-m",
@@ -46,7 +46,7 @@ class Planner {
       const std::string& word = arguments[i];
       const std::string_view option = WithOneDash(word);
       const size_t equals = word.find('=');
-      if (TakesValue(option) && i + 1 < arguments.size()) {
+      if (LinkerOptionTakesValue(option) && i + 1 < arguments.size()) {
         const std::string& value = arguments[++i];
         if (ReadValue(option, value)) Append(plan_.linker, {word, value});
       } else if (word.starts_with('-') && !word.starts_with("-L") && equals != std::string::npos) {

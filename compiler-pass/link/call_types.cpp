@@ -53,10 +53,13 @@ TypeId CallTypes::OfSite(const CallBase& call) {
   if (const auto bundle = call.getOperandBundle(LLVMContext::OB_kcfi)) {
     return cast<ConstantInt>(bundle->Inputs[0])->getZExtValue();
   }
-  // In C every indirect call has a source type, unless the unit was built without our front end.
-  const bool is_cxx = call.getFunction()->getName().starts_with("_Z") ||
-                      call.getFunction()->hasFnAttribute(annotation::kPrototype);
-  return is_cxx && call.arg_size() != 0 ? SignatureId(*call.getFunctionType()) : 0;
+  // What is left is a C++ method; a C pointer with no prototype, which is called as if variadic; or
+  // code that did not pass through our front end.
+  const Function& caller = *call.getFunction();
+  const bool is_ours =
+      caller.getName().starts_with("_Z") || caller.hasFnAttribute(annotation::kPrototype);
+  const bool is_method = is_ours && call.arg_size() != 0 && !call.getFunctionType()->isVarArg();
+  return is_method ? SignatureId(*call.getFunctionType()) : 0;
 }
 
 std::set<TypeId> CallTypes::OfFunction(const Function& function) const {

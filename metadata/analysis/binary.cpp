@@ -4,12 +4,11 @@
 
 #include <algorithm>
 
+#include "metadata/analysis/effect.h"
 #include "metadata/policy.h"
 
 namespace bastion::analysis {
 namespace {
-
-constexpr uint8_t kR11 = 11;
 
 // Some linkers' stubs load the relocation's index first: mov $index, %r11d.
 bool LoadsR11(const Binary& binary, const Instruction& instruction) {

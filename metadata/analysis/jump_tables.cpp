@@ -9,9 +9,9 @@ namespace {
 
 constexpr size_t kMaxLabelBases = 8;
 
-class TableReader {
+class JumpTableReader {
  public:
-  TableReader(const Binary& binary, LinkRange function, std::span<const LinkAddress> bounds)
+  JumpTableReader(const Binary& binary, LinkRange function, std::span<const LinkAddress> bounds)
       : binary_(binary), function_(function), bounds_(bounds) {}
 
   // Entries are distances from `base`: the table itself, or a label for GNU C's `&&a - &&b`.
@@ -83,7 +83,7 @@ std::vector<LinkAddress> ReadJumpTables(const Binary& binary, LinkRange function
   SortUnique(labels);
   labels.resize(std::min(labels.size(), kMaxLabelBases));
 
-  TableReader reader(binary, function, table_bounds);
+  JumpTableReader reader(binary, function, table_bounds);
   for (const LinkAddress table : absolute) reader.ReadAbsolute(table);
   for (const LinkAddress table : relative) {
     // Read as a table, the start of a function would lead to places near itself.

@@ -7,15 +7,13 @@
 namespace bastion::analysis {
 namespace {
 
-using Kind = Value::Kind;
-
 constexpr std::array<Register, 6> kParameterRegisters{kRdi, kRsi, kRdx, kRcx, kR8, kR9};
 constexpr std::array<Register, 9> kCallerSaved{kRax, kRcx, kRdx, kRsi, kRdi, kR8, kR9, kR10, kR11};
-constexpr int64_t kWord = 8;
+constexpr int64_t kSlotSize = 8;
 constexpr size_t kMaxSlots = 32;
 constexpr uint64_t kLow32 = 0xffffffff;
 
-const Operand kTopOfStack{Operand::Kind::kMemory, kRsp, kWord, 0};
+const Operand kTopOfStack{Operand::Kind::kMemory, kRsp, kSlotSize, 0};
 
 // Adds one of a set's numbers; false if there is no room.
 bool Insert(Value& set, uint64_t number) {
@@ -41,19 +39,19 @@ Value Map(const Value& value, Function function) {
 // What is still known when only the low half of a value is.
 Value LowHalf(Value value) {
   value.narrow = true;
-  if (value.kind == Kind::kConstant) return Map(value, std::identity());
-  return value.kind == Kind::kParameter ? value : Value();
+  if (value.kind == Value::Kind::kConstant) return Map(value, std::identity());
+  return value.kind == Value::Kind::kParameter ? value : Value();
 }
 
 Value ZeroExtend(const Value& value) {
   Value result = LowHalf(value);
-  if (result.kind == Kind::kConstant) result.narrow = false;
+  if (result.kind == Value::Kind::kConstant) result.narrow = false;
   return result;
 }
 
 Value SignExtend(const Value& value) {
   const Value low = ZeroExtend(value);
-  if (low.kind != Kind::kConstant) return low;
+  if (low.kind != Value::Kind::kConstant) return low;
   return Map(low, [](uint64_t number) -> uint64_t { return static_cast<int32_t>(number); });
 }
 
@@ -61,7 +59,7 @@ Value Join(const Value& a, const Value& b) {
   if (a == b) return a;
   if (a.kind != b.kind) return {};
   if (a.narrow != b.narrow) return Join(LowHalf(a), LowHalf(b));
-  if (a.kind != Kind::kConstant && a.kind != Kind::kAddress) return {};
+  if (a.kind != Value::Kind::kConstant && a.kind != Value::Kind::kAddress) return {};
   Value result = a;
   for (const uint64_t number : b.all()) {
     if (!Insert(result, number)) return {};
@@ -70,7 +68,7 @@ Value Join(const Value& a, const Value& b) {
 }
 
 Value Add(const Value& value, uint64_t amount) {
-  if (value.kind == Kind::kParameter || value.kind == Kind::kSaved) return {};
+  if (value.kind == Value::Kind::kParameter || value.kind == Value::Kind::kSaved) return {};
   return Map(value, [&](uint64_t number) { return number + amount; });
 }
 
@@ -79,14 +77,16 @@ Value Add(const Value& value, uint64_t amount) {
 MachineState MachineState::AtEntry() {
   MachineState state;
   state.frame_escaped_ = false;
-  state.registers_[kRsp] = Value::Of(Kind::kStack, 0);
-  for (const Register reg : kCalleeSaved) state.registers_[reg] = Value::Of(Kind::kSaved, reg);
+  state.registers_[kRsp] = Value::Of(Value::Kind::kStack, 0);
+  for (const Register reg : kCalleeSaved)
+    state.registers_[reg] = Value::Of(Value::Kind::kSaved, reg);
   for (uint32_t position = 0; position < kParameterCount; ++position) {
-    const Value parameter = Value::Of(Kind::kParameter, position);
+    const Value parameter = Value::Of(Value::Kind::kParameter, position);
     if (position < kParameterRegisters.size()) {
       state.registers_[kParameterRegisters[position]] = parameter;
     } else {
-      state.slots_.push_back({kWord * static_cast<int64_t>(state.slots_.size() + 1), parameter});
+      state.slots_.push_back(
+          {kSlotSize * static_cast<int64_t>(state.slots_.size() + 1), parameter});
     }
   }
   return state;
@@ -95,18 +95,18 @@ MachineState MachineState::AtEntry() {
 Value MachineState::Outgoing(uint32_t position, bool is_call) const {
   if (position < kParameterRegisters.size()) return registers_[kParameterRegisters[position]];
   Operand slot = kTopOfStack;
-  slot.value = kWord * static_cast<int64_t>(position - kParameterRegisters.size() + !is_call);
+  slot.value = kSlotSize * static_cast<int64_t>(position - kParameterRegisters.size() + !is_call);
   return Load(slot);
 }
 
 std::optional<int64_t> MachineState::SlotOf(Register reg) const {
-  const auto found = std::ranges::find(slots_, Value::Of(Kind::kSaved, reg), &Slot::value);
+  const auto found = std::ranges::find(slots_, Value::Of(Value::Kind::kSaved, reg), &Slot::value);
   return found == slots_.end() ? std::nullopt : std::optional(found->offset);
 }
 
 std::optional<int64_t> MachineState::FrameOffset(const Operand& memory) const {
   const Value address = AddressOf(memory);
-  if (address.kind != Kind::kStack) return std::nullopt;
+  if (address.kind != Value::Kind::kStack) return std::nullopt;
   // Frames are smaller than this, so the bounds of slots cannot overflow.
   return static_cast<int32_t>(address.numbers[0]);
 }
@@ -117,13 +117,15 @@ Value MachineState::SlotAt(int64_t offset) const {
 }
 
 Value MachineState::AddressOf(const Operand& memory) const {
-  if (memory.kind == Operand::Kind::kAbsolute) return Value::Of(Kind::kAddress, memory.value);
+  if (memory.kind == Operand::Kind::kAbsolute)
+    return Value::Of(Value::Kind::kAddress, memory.value);
   return memory.kind == Operand::Kind::kMemory ? Add(registers_[memory.reg], memory.value)
                                                : Value();
 }
 
 Value MachineState::Load(const Operand& operand) const {
-  if (operand.kind == Operand::Kind::kImmediate) return Value::Of(Kind::kConstant, operand.value);
+  if (operand.kind == Operand::Kind::kImmediate)
+    return Value::Of(Value::Kind::kConstant, operand.value);
   if (operand.kind == Operand::Kind::kRegister) return registers_[operand.reg];
   const auto offset = FrameOffset(operand);
   return offset ? SlotAt(*offset) : Value();
@@ -131,33 +133,34 @@ Value MachineState::Load(const Operand& operand) const {
 
 void MachineState::SetRegister(uint8_t reg, Value value) {
   const bool is_frame_register = reg == kRsp || reg == kRbp;
-  const bool loses_frame = reg == kRsp && value.kind != Kind::kStack;
-  if (value.kind == Kind::kStack && !is_frame_register) value = {};
+  const bool loses_frame = reg == kRsp && value.kind != Value::Kind::kStack;
+  if (value.kind == Value::Kind::kStack && !is_frame_register) value = {};
   frame_escaped_ |= loses_frame;
   registers_[reg] = value;
 }
 
 void MachineState::Store(const Operand& operand, Value value) {
   if (operand.kind == Operand::Kind::kRegister) {
-    SetRegister(operand.reg, operand.size == kWord ? value : ZeroExtend(value));
+    SetRegister(operand.reg, operand.size == kSlotSize ? value : ZeroExtend(value));
   } else if (const auto offset = FrameOffset(operand)) {
     std::erase_if(slots_, [&](const Slot& slot) {
-      const int64_t size = slot.value.narrow ? kWord / 2 : kWord;
+      const int64_t size = slot.value.narrow ? kSlotSize / 2 : kSlotSize;
       return slot.offset < *offset + operand.size && *offset < slot.offset + size;
     });
-    if (operand.size != kWord) value = LowHalf(value);
-    const bool is_worth_keeping = value.kind != Kind::kUnknown && value.kind != Kind::kStack;
+    if (operand.size != kSlotSize) value = LowHalf(value);
+    const bool is_worth_keeping =
+        value.kind != Value::Kind::kUnknown && value.kind != Value::Kind::kStack;
     if (is_worth_keeping && slots_.size() < kMaxSlots) slots_.push_back({*offset, value});
   } else if (operand.kind == Operand::Kind::kMemory || operand.kind == Operand::Kind::kIndexed) {
     const bool in_frame =
-        operand.reg != kNoRegister && registers_[operand.reg].kind == Kind::kStack;
+        operand.reg != kNoRegister && registers_[operand.reg].kind == Value::Kind::kStack;
     if (in_frame || frame_escaped_) ForgetVariables();
   }
 }
 
 // No pointer of a correct program leads to a saved register.
 void MachineState::ForgetVariables() {
-  std::erase_if(slots_, [](const Slot& slot) { return slot.value.kind != Kind::kSaved; });
+  std::erase_if(slots_, [](const Slot& slot) { return slot.value.kind != Value::Kind::kSaved; });
 }
 
 void MachineState::MoveStackPointer(int64_t distance) {
@@ -167,7 +170,7 @@ void MachineState::MoveStackPointer(int64_t distance) {
 void MachineState::Pop(const Operand& destination) {
   const Value value = Load(kTopOfStack);
   Store(kTopOfStack, {});
-  MoveStackPointer(kWord);
+  MoveStackPointer(kSlotSize);
   Store(destination, value);
 }
 
@@ -184,28 +187,28 @@ Value MachineState::Compute(const Effect& effect) const {
   if (effect.operation == Operation::kSubtract) return Add(old, -operand);
   const bool is_or = effect.operation == Operation::kOr;
   if (is_or && operand == ~uint64_t{0}) return source;
-  if (old.kind != Kind::kConstant) return {};
+  if (old.kind != Value::Kind::kConstant) return {};
   return Map(old, [&](uint64_t number) { return is_or ? number | operand : number & operand; });
 }
 
 void MachineState::Apply(const Effect& effect) {
   const Operand& destination = effect.destination;
   const auto holds_frame = [&](Register reg) {
-    return (effect.read & (1 << reg)) != 0 && registers_[reg].kind == Kind::kStack;
+    return (effect.read & (1 << reg)) != 0 && registers_[reg].kind == Value::Kind::kStack;
   };
   const bool reads_frame = holds_frame(kRsp) || holds_frame(kRbp);
   switch (effect.operation) {
     case Operation::kPush: {
       const Value value = Load(destination);
-      frame_escaped_ |= value.kind == Kind::kStack;
-      MoveStackPointer(-kWord);
+      frame_escaped_ |= value.kind == Value::Kind::kStack;
+      MoveStackPointer(-kSlotSize);
       return Store(kTopOfStack, value);
     }
     case Operation::kPop:
       return Pop(destination);
     case Operation::kLeave:
       SetRegister(kRsp, registers_[kRbp]);
-      return Pop({Operand::Kind::kRegister, kRbp, kWord});
+      return Pop({Operand::Kind::kRegister, kRbp, kSlotSize});
     case Operation::kOther:
       frame_escaped_ |= reads_frame;
       Store(effect.stored, {});
@@ -216,7 +219,7 @@ void MachineState::Apply(const Effect& effect) {
     default:
       Store(destination, Compute(effect));
       frame_escaped_ |= reads_frame && (destination.kind != Operand::Kind::kRegister ||
-                                        registers_[destination.reg].kind != Kind::kStack);
+                                        registers_[destination.reg].kind != Value::Kind::kStack);
   }
 }
 
@@ -238,7 +241,8 @@ bool MachineState::Merge(const MachineState& other) {
   bool escaped = other.frame_escaped_;
   for (uint8_t reg = 0; reg < kRegisterCount; ++reg) {
     if (registers_[reg] == other.registers_[reg]) continue;
-    escaped |= registers_[reg].kind == Kind::kStack || other.registers_[reg].kind == Kind::kStack;
+    escaped |= registers_[reg].kind == Value::Kind::kStack ||
+               other.registers_[reg].kind == Value::Kind::kStack;
     const Value joined = Join(registers_[reg], other.registers_[reg]);
     changed |= joined != std::exchange(registers_[reg], joined);
   }
@@ -246,7 +250,7 @@ bool MachineState::Merge(const MachineState& other) {
     const Value joined = Join(slot.value, other.SlotAt(slot.offset));
     changed |= joined != std::exchange(slot.value, joined);
   }
-  std::erase_if(slots_, [](const Slot& slot) { return slot.value.kind == Kind::kUnknown; });
+  std::erase_if(slots_, [](const Slot& slot) { return slot.value.kind == Value::Kind::kUnknown; });
   changed |= escaped && !frame_escaped_;
   frame_escaped_ |= escaped;
   return changed;

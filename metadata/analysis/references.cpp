@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "metadata/analysis/data_objects.h"
+#include "metadata/analysis/effect.h"
 #include "metadata/sorted.h"
 
 namespace bastion::analysis {
@@ -14,7 +15,6 @@ using code::FunctionFlag;
 using code::Target;
 using code::TargetKind;
 
-constexpr uint8_t kR11 = 11;
 constexpr uint64_t kEntryCfaOffset = 8;
 constexpr uint64_t kLazyBinderCfaOffset = 24;  // The PLT has pushed two words.
 

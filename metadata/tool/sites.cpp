@@ -20,7 +20,7 @@ bool IsRuntime(const Module& module, LinkAddress end) {
          symbol.starts_with("ctx_bind_");
 }
 
-std::string NameOf(const Module& module, FunctionIndex function) {
+std::string FunctionName(const Module& module, FunctionIndex function) {
   const std::string name = module.FunctionName(function);
   return name.empty() ? Hex(module.code().RangeOf(function).start.value()) : name;
 }
@@ -31,7 +31,7 @@ SourceLine LineAt(const Module& module, LinkAddress end) {
   if (site != nullptr && Items(site->locations()).size() != 0)
     line = LineOf(site->locations()->Get(0));
   const auto function = module.code().FunctionAt(end - 1);
-  if (line.function.empty() && function) line.function = NameOf(module, *function);
+  if (line.function.empty() && function) line.function = FunctionName(module, *function);
   return line;
 }
 
@@ -158,7 +158,7 @@ class SiteFinder {
 
 Holder DescribeHolder(const ProgramGraph& graph, FunctionRef function) {
   const Module& module = *function.module;
-  Holder holder{NameOf(module, function.index), graph.ReachOf(function) != Reach::kNever,
+  Holder holder{FunctionName(module, function.index), graph.ReachOf(function) != Reach::kNever,
                 graph.MayBeEnteredIndirectly(function)};
   for (const code::Transfer& call : module.code().calls()) {
     const LinkAddress end = module.code().AddressOf(call.end());

@@ -17,14 +17,16 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::ThrowsMessage;
 
-LinkPlan Plan(const std::string& line) { return PlanLink(SplitWords(line)); }
-LinkPlan PlanDynamic(const std::string& line) { return Plan("-dynamic-linker ld.so " + line); }
+LinkPlan LinkPlanOf(const std::string& line) { return PlanLink(SplitWords(line)); }
+LinkPlan PlanDynamic(const std::string& line) {
+  return LinkPlanOf("-dynamic-linker ld.so " + line);
+}
 
 TEST(LinkPlan, TellsTheKindsOfOutputApart) {
   EXPECT_EQ(PlanDynamic("a.o").kind, OutputKind::kExecutable);
-  EXPECT_EQ(Plan("-shared a.o").kind, OutputKind::kShared);
+  EXPECT_EQ(LinkPlanOf("-shared a.o").kind, OutputKind::kShared);
   EXPECT_EQ(PlanDynamic("--shared a.o").kind, OutputKind::kShared);
-  EXPECT_EQ(Plan("-r a.o").kind, OutputKind::kRelocatable);
+  EXPECT_EQ(LinkPlanOf("-r a.o").kind, OutputKind::kRelocatable);
   EXPECT_EQ(PlanDynamic("-soname -r a.o").kind, OutputKind::kExecutable);
 }
 
@@ -48,7 +50,7 @@ TEST(LinkPlan, CodeFoldingIsOffWhateverTheUserSaid) {
 
 TEST(LinkPlan, FindsInputsAndTheDependencyFile) {
   const LinkPlan plan =
-      Plan("-r -L lib -z now a=b.o -lm -Lx=y --dependency-file=deps -Bstatic -l z");
+      LinkPlanOf("-r -L lib -z now a=b.o -lm -Lx=y --dependency-file=deps -Bstatic -l z");
   EXPECT_THAT(plan.inputs, ElementsAre(FieldsAre("a=b.o", false), FieldsAre("-lm", false),
                                        FieldsAre("-lz", true)));
   EXPECT_THAT(plan.library_folders, ElementsAre("lib", "x=y"));
@@ -79,10 +81,10 @@ TEST(LinkInputs, ALibraryBringsMachineCodeOnlyAsAnArchive) {
 }
 
 TEST(LinkPlan, RefusesWhatCannotBeProtected) {
-  EXPECT_THAT([] { Plan("-static a.o"); }, ThrowsMessage<Error>(HasSubstr("statically")));
+  EXPECT_THAT([] { LinkPlanOf("-static a.o"); }, ThrowsMessage<Error>(HasSubstr("statically")));
   EXPECT_THAT([] { PlanDynamic("-m elf_i386"); }, ThrowsMessage<Error>(HasSubstr("elf_i386")));
   EXPECT_NO_THROW(PlanDynamic("-static -lz -Bdynamic"));
-  EXPECT_TRUE(Plan("-static --version").only_prints);
+  EXPECT_TRUE(LinkPlanOf("-static --version").only_prints);
 }
 
 }  // namespace

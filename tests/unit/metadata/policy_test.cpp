@@ -13,7 +13,7 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr std::string_view kProgram = "char space[9999]; int main(void) { return space[42]; }";
+constexpr std::string_view kPolicySource = "char space[9999]; int main(void) { return space[42]; }";
 
 Section SectionOf(const ElfImage& image, std::string_view name) {
   for (const Section& section : image.Sections()) {
@@ -30,7 +30,7 @@ class Policies : public Workshop {
  protected:
   // Without the maps of its libraries.
   std::vector<uint8_t> SmallProgram() {
-    const ModulePtr module = Protected("program.c", kProgram, "", {{"main"}});
+    const ModulePtr module = Protected("program.c", kPolicySource, "", {{"main"}});
     const Bytes file = module->image().bytes();
     policy_ = SectionOf(module->image(), link::kPolicySection).contents.data() - file.data();
     policy_size_ = module->policy()->size();
@@ -39,7 +39,7 @@ class Policies : public Workshop {
   }
 
   std::string Embedded(const std::string& flags) const {
-    const std::string path = Build("program.c", kProgram, flags + kPlaceholderFlags);
+    const std::string path = Build("program.c", kPolicySource, flags + kPlaceholderFlags);
     EmbedPolicy(path);
     return path;
   }
@@ -50,7 +50,7 @@ class Policies : public Workshop {
 };
 
 TEST_F(Policies, APlainProgramHasNone) {
-  Build("plain.c", kProgram, "");
+  Build("plain.c", kPolicySource, "");
   const Error error = LoadError(Read("plain"));
   EXPECT_EQ(error.kind(), ErrorKind::kNoPolicy);
   EXPECT_THAT(error.what(), HasSubstr("build it with bastion-cc"));
@@ -127,7 +127,7 @@ TEST_F(Policies, TheMarksDoNotStayInTheOutput) {
 }
 
 TEST_F(Policies, AFailureLeavesTheFileAsItWas) {
-  const std::string path = Build("plain.c", kProgram, "");
+  const std::string path = Build("plain.c", kPolicySource, "");
   const std::vector<uint8_t> before = Read("plain");
   EXPECT_THAT(ErrorFrom([&] { EmbedPolicy(path); }).what(), HasSubstr("placeholder"));
   EXPECT_EQ(Read("plain"), before);
