@@ -8,6 +8,12 @@ using namespace llvm;
 // A pointer with no more objects than this to point at is taken to mean each of them.
 constexpr size_t kFewChoices = 4;
 
+// Whether one struct is the start of the other, as a header that several have in common is.
+bool SharePrefix(Struct one, Struct other) {
+  return all_of(zip(one->elements(), other->elements()),
+                [](const auto& pair) { return std::get<0>(pair) == std::get<1>(pair); });
+}
+
 class FieldViews final : public Views {
  public:
   FieldViews(Memory& memory, FlowGraph& graph)
@@ -69,14 +75,15 @@ class FieldViews final : public Views {
     const Object& object = memory_.object(place.object);
     if (object.kind == Object::kFunction || object.read_only) return false;
     // Libraries fill their own structs without naming a field, so those must never be missed.
-    const bool is_block = object.kind == Object::kHeap && !object.flat;
+    const bool is_block = object.kind == Object::kHeap && object.site != nullptr;
     if (object.kind == Object::kSummary || (is_block && !has_few)) return structs_.IsSystem(type);
     if (object.kind == Object::kForeign)
       return !object.is_opaque || (has_few && structs_.IsSystem(type));
     if (place.kind == Place::kStruct) {
       const bool is_nested =
           structs_.StartsWith(place.type, type) || structs_.StartsWith(type, place.type);
-      return !is_nested && structs_.AreCast(place.type, type);
+      return !is_nested &&
+             (structs_.AreCast(place.type, type) || (has_few && SharePrefix(place.type, type)));
     }
     if (place.kind == Place::kLeaf) {
       Type* field = place.type->getElementType(place.field);
@@ -95,8 +102,9 @@ class FieldViews final : public Views {
       }
     } else {
       for (Struct other : memory_.object(place.object).views) {
-        if (other != type && structs_.AreCast(other, type))
+        if (other != type && (structs_.AreCast(other, type) || SharePrefix(other, type))) {
           memory_.OverlapFields(place.object, other, type);
+        }
       }
       memory_.AddView(place.object, type);
     }

@@ -62,8 +62,8 @@ bool FlowGraph::Solve(uint64_t budget) {
     Summarize(node, fresh);
     for (const NodeId successor : node.successors) Merge(fresh, successor);
     // A watcher that is added meanwhile has been shown these places already.
-    for (size_t i = 0, count = node.watchers.size(); i < count; ++i) {
-      const Watcher& watcher = watchers_[node.watchers[i]];
+    for (const uint32_t index : std::vector(node.watchers)) {
+      const Watcher& watcher = watchers_[index];
       for (const PlaceId place : fresh) {
         ++steps_;
         watcher(place);

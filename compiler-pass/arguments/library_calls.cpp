@@ -96,7 +96,7 @@ NodeId PointsTo::PointersOf(CallBase& call, const Pointers& pointers) {
   } else if (pointers.kind == Pointers::kRecord) {
     const NodeId record = Channel(pointers.name);
     if (graph_.Places(record).empty()) {
-      graph_.Connect(NodeAt(memory_.NewFlatObject(Object::kHeap, &call)), record);
+      graph_.Add(record, memory_.object(memory_.NewFlatObject(Object::kHeap, &call)).start);
     }
     graph_.Connect(record, node);
   }
@@ -158,7 +158,7 @@ void PointsTo::ApplyModel(CallBase& call, const Model& model, bool is_direct) {
     const Doubt shared{Doubt::kUnseenWriter, "it is in shared memory or a mapped file", &call};
     const NodeId mapping = Channel("shared memory");  // Two mappings may be of the same memory.
     if (graph_.Places(mapping).empty()) {
-      graph_.Connect(NodeAt(memory_.NewFlatObject(Object::kHeap, nullptr)), mapping);
+      graph_.Add(mapping, memory_.object(memory_.NewFlatObject(Object::kHeap, nullptr)).start);
     }
     graph_.Connect(mapping, NodeOf(&call));
     RaiseDoubt(NodeOf(&call), std::nullopt, shared);

@@ -69,16 +69,14 @@ void Memory::AddView(ObjectId object, Struct type) {
   if (whole.parts.contains(type)) return;
   whole.views.push_back(type);
   whole.parts.insert(structs_.Parts(type).begin(), structs_.Parts(type).end());
-  for (size_t i = 0, count = whole.view_watchers.size(); i < count; ++i) {
-    const auto watcher = whole.view_watchers[i];  // A copy: the call may add more.
-    watcher(type);
-  }
+  // A copy, since a watcher may add more.
+  for (const auto& watcher : std::vector(whole.view_watchers)) watcher(type);
 }
 
 void Memory::WatchViews(ObjectId object, const std::function<void(Struct)>& watcher) {
   Object& whole = objects_[object];
   whole.view_watchers.push_back(watcher);
-  for (size_t i = 0, count = whole.views.size(); i < count; ++i) watcher(whole.views[i]);
+  for (Struct view : std::vector(whole.views)) watcher(view);
 }
 
 PlaceId Memory::StructPlace(ObjectId object, Struct type) {

@@ -56,8 +56,8 @@ void ProtectArguments(Module& module, const LinkOptions& options, facts::SourceF
   SettleTailCalls(module, looping);
 
   std::optional<PointsTo> analysis;
-  if (module.getInstructionCount() < kLargeProgram)
-    analysis.emplace(module, world, allocators, false);
+  const bool is_large = options.by_field || module.getInstructionCount() >= kLargeProgram;
+  if (!is_large) analysis.emplace(module, world, allocators, false);
   if (!analysis || !analysis->solved()) analysis.emplace(module, world, allocators, true);
   PointsTo& points_to = *analysis;
   Slice slice(module, points_to);

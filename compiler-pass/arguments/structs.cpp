@@ -53,6 +53,7 @@ Struct Structs::Of(Type* type) {
   const auto [entry, added] = canonical_.try_emplace(named);
   if (!added) return entry->second;
   std::vector<std::pair<uint64_t, Type*>> fields;
+  fields.reserve(named->getNumElements());
   for (unsigned i = 0; i < named->getNumElements(); ++i) {
     fields.emplace_back(OffsetOf(named, i), named->getElementType(i));
   }

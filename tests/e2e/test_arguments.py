@@ -5,10 +5,10 @@ import stat
 from pathlib import Path
 
 import pytest
-from harness import open_workspace
 
 from attacks.memory import Memory
 from benchmarks.toolchain import MONITOR
+from harness import open_workspace
 
 VICTIM = Path(__file__).parents[2] / "attacks/victims/arguments.c"
 POLICY = MONITOR.with_name("bastion-policy")
@@ -51,20 +51,12 @@ CASES = {
 }
 
 
-def padding():
-    """Enough other code that the program is analysed by field, as large ones are."""
-    body = "x = x * 31 + (x >> 3);" * 2000
-    functions = "".join(f"static long f{i}(long x) {{ {body} return x; }}\n" for i in range(6))
-    return functions + '__attribute__((used)) long (*pad[])(long) = {f0, f1, f2, f3, f4, f5};\n'
-
-
-@pytest.fixture(scope="module", params=["-O0", "-O2", "large"])
+@pytest.fixture(scope="module", params=[("-O0", "0"), ("-O2", "0"), ("-O2", "1")], ids=str)
 def victims(request):
-    with open_workspace() as workspace:
-        flags = [request.param]
-        if request.param == "large":
-            flags = ["-O1", workspace.write("padding.c", padding())]
-        yield workspace.build(VICTIM, *flags), workspace.build(VICTIM, "-O2", protected=False)
+    level, by_field = request.param
+    with open_workspace() as workspace, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BASTION_BY_FIELD", by_field)
+        yield workspace.build(VICTIM, level), workspace.build(VICTIM, "-O2", protected=False)
 
 
 def play(workspace, start, corrupt):

@@ -33,6 +33,15 @@ def assert_healthy(workspace, program):
         result.assert_clean()
 
 
+@pytest.mark.parametrize("source", PROGRAMS, ids=lambda source: source.stem)
+def test_healthy_when_analysed_as_a_large_program(workspace, monkeypatch, source):
+    monkeypatch.setenv("BASTION_BY_FIELD", "1")
+    if source.with_suffix(".lib.c").exists():
+        build_library(workspace, source, "-O2", protected=True)
+    result = workspace.monitor(build(workspace, source, "-O2"), options=["--strict"])
+    assert result.assert_clean().stdout == "ok\n"
+
+
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 @pytest.mark.parametrize("source", PROGRAMS, ids=lambda source: source.stem)
 def test_healthy(workspace, source, level):

@@ -1,4 +1,4 @@
-# ruff: noqa: F821  (lit defines `config` and `lit_config`)
+
 """Tests of the two plugins. `ninja check-pass` runs them."""
 
 import os
