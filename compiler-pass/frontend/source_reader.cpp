@@ -225,7 +225,7 @@ class Collector {
     }
     const auto* format = function.getAttr<clang::FormatAttr>();
     if (format != nullptr && function.isVariadic() && format->getType()->isStr("printf")) {
-      prototype.kinds += annotation::kFormatted;
+      prototype.kinds += char{annotation::kFormatted};
     }
     notes_.prototypes[names_.getName(&function)] = std::move(prototype);
   }

@@ -1,7 +1,7 @@
-
 """Tests of the two plugins. `ninja check-pass` runs them."""
 
 import os
+from pathlib import Path
 
 import lit.formats
 
@@ -9,7 +9,7 @@ lib = lit_config.params["lib"]
 config.name = "pass"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".c", ".cpp"]
-config.test_source_root = os.path.dirname(__file__)
+config.test_source_root = str(Path(__file__).parent)
 config.test_exec_root = lit_config.params["scratch"]
 config.environment["PATH"] = lit_config.params["llvm"] + os.pathsep + os.environ["PATH"]
 config.environment["BASTION_RUNTIME"] = f"{lib}/runtime.bc"
