@@ -12,7 +12,7 @@ using Number = SyscallOrigin::Number;
 
 enum Type : uint32_t { kHandler = 1, kOther, kMapper, kForeign };
 
-constexpr std::string_view kProgram = R"(
+constexpr std::string_view kGraphSource = R"(
   #include <signal.h>
   #include <spawn.h>
   #include <stdlib.h>
@@ -60,7 +60,7 @@ class Graphs : public Workshop {
     mapper.symbol = "mmap";
     mapper.types = {kMapper};
     facts.exports = {"only_exported"};
-    graph_ = GraphOf(Protected("program.c", kProgram, "-rdynamic " + flags,
+    graph_ = GraphOf(Protected("program.c", kGraphSource, "-rdynamic " + flags,
                                {{"handler", {kHandler}},
                                 {"other_type", {kOther}},
                                 {"never_taken", {kHandler}},
