@@ -15,8 +15,13 @@ from benchmarks.server import HOST, PATIENCE, Server, free_port
 # As long as the page in the BASTION paper's benchmark.
 PAGE = (b"<p>BASTION</p>\n" * 450)[:6745]
 
-_CONFIGURATION = """
+_DYNAMIC_MODULE = """
 load_module ngx_stream_module.so;
+stream {{
+  server {{ listen {host}:{stream_port}; proxy_pass {host}:{port}; }}
+}}
+"""
+_CONFIGURATION = """
 daemon {daemon};
 worker_processes {workers};
 pid nginx.pid;
@@ -24,9 +29,6 @@ error_log error.log notice;
 pcre_jit on;
 thread_pool default threads=2;
 events {{ worker_connections 512; }}
-stream {{
-  server {{ listen {host}:{stream_port}; proxy_pass {host}:{port}; }}
-}}
 http {{
   access_log off;
   root html;
@@ -64,12 +66,14 @@ class Nginx(Server):
         prefix: Sequence[str] = (),
         daemon: bool = False,
         workers: int = 1,
+        dynamic_module: bool = True,
     ) -> None:
         """`built` is a folder that the recipe made."""
         super().__init__(folder, monitor, prefix)
         self.tls_port, self.stream_port = free_port(), free_port()
         self.program = Path(shutil.copy(built / "objs" / "nginx", folder))
         self._daemon, self._workers, self._generation = daemon, workers, 0
+        self._template = (_DYNAMIC_MODULE if dynamic_module else "") + _CONFIGURATION
         shutil.copy(built / "objs" / "ngx_stream_module.so", folder)
         (folder / "html").mkdir()
         (folder / "html" / "index.html").write_bytes(PAGE)
@@ -86,7 +90,7 @@ class Nginx(Server):
         (self.folder / "key.pem").chmod(0o644)
 
     def _configure(self) -> None:
-        text = _CONFIGURATION.format(
+        text = self._template.format(
             daemon="on" if self._daemon else "off",
             workers=self._workers,
             folder=self.folder,

@@ -95,16 +95,23 @@ def test_upgrades_its_binary_under_load(built, workspace):
     assert report.summary["calls"]["execve"] >= 2
 
 
-@pytest.mark.long
-@pytest.mark.xfail(strict=True, reason="the bytes of nginx's saved path are graded unchecked")
 def test_a_changed_binary_path_is_blocked(built, workspace):
-    with Nginx(built, workspace.path, monitor=[], daemon=True) as server:
+    with Nginx(built, workspace.path, monitor=[], daemon=True, dynamic_module=False) as server:
         marker = redirect_upgrade(server)
         server.wait_until(lambda: marker.exists() or not server.alive(), "either outcome")
         assert not marker.exists()
         violation = server.wait().violations[0]
     assert server.process.returncode == VIOLATION_STATUS
     assert (violation["context"], violation["syscall"]) == ("arguments", "execve")
+
+
+def test_an_unchanged_binary_path_passes_its_check(built, workspace):
+    with Nginx(built, workspace.path, monitor=STRICT, daemon=True, dynamic_module=False) as server:
+        server.upgrade()
+        assert server.get("/zone/index.html") == server.get("/proxy/index.html")
+        report = assert_stops_cleanly(server)
+    assert report.summary["calls"]["execve"] == 1
+    assert all(event["event"] != "lowered" for event in report.events)
 
 
 def test_a_changed_binary_path_takes_effect_on_a_plain_build(workspace):
