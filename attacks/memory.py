@@ -1,23 +1,40 @@
 """The threat model's arbitrary read and write, on a process that the caller started."""
 
+import functools
 import os
-import subprocess
 from pathlib import Path
+from typing import NamedTuple
+
+from attacks import binary
 
 WORD = 8
+PAGE = 4096
+
+
+def words(*values: int) -> bytes:
+    return b"".join(value.to_bytes(WORD, "little", signed=value < 0) for value in values)
+
+
+class Mapping(NamedTuple):
+    span: range
+    rights: str
+    file: str
 
 
 class Memory:
     def __init__(self, pid: int) -> None:
         self._process = Path(f"/proc/{pid}")
 
-    def read_word(self, address: int) -> int:
+    def read(self, address: int, size: int) -> bytes:
         with (self._process / "mem").open("rb", buffering=0) as memory:
-            return int.from_bytes(os.pread(memory.fileno(), WORD, address), "little")
+            return os.pread(memory.fileno(), size, address)
+
+    def read_word(self, address: int, size: int = WORD) -> int:
+        return int.from_bytes(self.read(address, size), "little")
 
     def write(self, address: int, data: bytes) -> None:
         # /proc/PID/mem ignores page protections, which an attacker cannot.
-        if not any(address in span and "w" in rights for span, rights, _ in self._mappings()):
+        if not any(address in span and "w" in rights for span, rights, _ in self.mappings()):
             raise PermissionError(f"{address:#x} is not writable by the process")
         with (self._process / "mem").open("r+b", buffering=0) as memory:
             os.pwrite(memory.fileno(), data, address)
@@ -30,25 +47,42 @@ class Memory:
 
     def symbol(self, name: str) -> int:
         """Where a symbol of the program is. The program must be position-independent."""
-        return self._locate(name, str((self._process / "exe").readlink()))
+        return self.base + binary.symbol(self.program, name)
 
     def libc_symbol(self, name: str) -> int:
-        libc = next(file for _, _, file in self._mappings() if file.endswith("/libc.so.6"))
-        return self._locate(name, libc, "--dynamic")
+        return self.libc_base + binary.symbol(self.libc, name, exported=True)
 
-    def _mappings(self) -> list[tuple[range, str, str]]:
+    @property
+    def folder(self) -> Path:
+        return (self._process / "cwd").readlink()
+
+    @functools.cached_property
+    def program(self) -> Path:
+        return (self._process / "exe").readlink()
+
+    @functools.cached_property
+    def libc(self) -> Path:
+        return Path(next(each.file for each in self.mappings() if each.file.endswith("/libc.so.6")))
+
+    @functools.cached_property
+    def base(self) -> int:
+        return self._base_of(self.program)
+
+    @functools.cached_property
+    def libc_base(self) -> int:
+        return self._base_of(self.libc)
+
+    def waiting_call(self) -> list[str]:
+        """The number, six arguments, stack pointer and program counter of a blocked system call."""
+        return (self._process / "syscall").read_text().split()
+
+    def mappings(self) -> list[Mapping]:
         mappings = []
         for line in (self._process / "maps").read_text().splitlines():
             span, rights, _, _, _, *file = line.split(maxsplit=5)
             start, end = (int(bound, 16) for bound in span.split("-"))
-            mappings.append((range(start, end), rights, "".join(file)))
+            mappings.append(Mapping(range(start, end), rights, "".join(file)))
         return mappings
 
-    def _locate(self, name: str, file: str, *options: str) -> int:
-        base = min(span.start for span, _, mapped in self._mappings() if mapped == file)
-        symbols = subprocess.check_output(["nm", "--defined-only", *options, file], text=True)
-        for line in symbols.splitlines():
-            value, _, symbol = line.split()
-            if symbol.partition("@@")[0] == name:
-                return base + int(value, 16)
-        raise LookupError(f"{file} has no symbol {name}")
+    def _base_of(self, file: Path) -> int:
+        return min(each.span.start for each in self.mappings() if each.file == str(file))

@@ -1,6 +1,7 @@
 """Progress and errors, as every command here shows them."""
 
 import io
+import os
 import subprocess
 import sys
 import time
@@ -79,4 +80,6 @@ def run_main(main: Callable[[], None]) -> NoReturn:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+    except BrokenPipeError:
+        os._exit(141)  # The reader has gone, so there is nothing left to flush.
     sys.exit(0)

@@ -1,9 +1,9 @@
-"""Where the built tools are, and the two compilers that every comparison uses."""
+"""Where the built tools are, and the compilers that the comparisons use."""
 
 import hashlib
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -26,6 +26,9 @@ class Toolchain:
     def compiler_for(self, source: Path) -> tuple[str, ...]:
         return self.cxx if source.suffix in (".cc", ".cpp") else self.cc
 
+    def variant(self, name: str, *flags: str) -> "Toolchain":
+        return replace(self, name=name, cc=(*self.cc, *flags), cxx=(*self.cxx, *flags))
+
 
 def fingerprint(files: Iterable[Path]) -> str:
     digest = hashlib.sha256()
@@ -44,3 +47,7 @@ PROTECTED = Toolchain(
     compiler_files=(BUILD / "bin" / "bastion-cc", _LIB / "bastion-frontend.so"),
     linker_files=(_LIB / "ld.lld", _LIB / "bastion-link.so", _LIB / "runtime.bc"),
 )
+TRACKING_FILES = PROTECTED.variant("protected-files", "-fbastion-track-files")
+CET = PLAIN.variant("cet", "-fcf-protection=full")
+# A failed check is an illegal instruction.
+CFI = PLAIN.variant("cfi", "-fsanitize=cfi", "-fvisibility=hidden")

@@ -9,6 +9,7 @@ add_library(bastion_checks STATIC
   control_flow.cpp
   door_check.cpp
   exec_promise.cpp
+  forgery.cpp
   layout.cpp
   memory.cpp
   module_cache.cpp
@@ -22,7 +23,7 @@ add_library(bastion_checks STATIC
   symbols.cpp
   unwind_rule.cpp
   unwinder.cpp)
-target_link_libraries(bastion_checks PUBLIC bastion_metadata)
+target_link_libraries(bastion_checks PUBLIC bastion_metadata PRIVATE ${ZYDIS})
 
 add_library(bastion_monitor STATIC
   access_window.cpp

@@ -9,6 +9,7 @@
 
 #include "monitor/access_window.h"
 #include "monitor/filter.h"
+#include "monitor/forgery.h"
 #include "monitor/guards.h"
 #include "monitor/judge.h"
 #include "monitor/mapping_watch.h"
@@ -113,6 +114,12 @@ class CallStop {
   void UnwindOnce() {
     if (std::exchange(unwound_, true)) return;
     UnwindForCheck(session_, task_, registers_);
+    DoubtEarlyEnd(session_.stack, session_.memory, space_.layout);
+    if (const auto pointer = session_.shadow_stack.PointerOf(task_.tracee)) {
+      HoldToShadowStack(session_.stack, session_.memory, *pointer, [&](ProcessAddress entry) {
+        return FollowsCallOfVfork(entry, space_.layout);
+      });
+    }
   }
 
   bool Settle(std::string_view context, Verdict verdict) {
@@ -160,7 +167,7 @@ class CallStop {
     }
     const SyscallSet unwatched = call_.number == SYS_seccomp ? UnwatchedCalls() : SyscallSet();
     const Ruling ruling = Guard({call_, space_, session_.memory, OriginModule(), unwatched,
-                                 session_.options.allow_io_uring});
+                                 session_.options.allow_io_uring, task_.tracee});
     if (ruling.action == Ruling::Action::kViolation) {
       return Settle("guard", Verdict::Violation(ruling.reason));
     }

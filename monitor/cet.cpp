@@ -4,6 +4,7 @@
 #include <elf.h>
 #include <gnu/libc-version.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +17,7 @@ namespace bastion::monitor {
 namespace {
 
 constexpr int kArchShadowStackStatus = 0x5005;
+constexpr long kShadowStackRegisters = 0x204;  // NT_X86_SHSTK
 
 bool IsMarked(const ElfImage& image) {
   const Segment* segment = image.FindSegment(PT_GNU_PROPERTY);
@@ -63,6 +65,17 @@ void ShadowStack::Observe(Tracee tracee) {
   active = StatusField(tracee, "x86_Thread_features").find("shstk") != std::string::npos;
   if (active) reason.clear();
   if (was_active && !active) reason = "the loader turned it off for a library that is not marked";
+}
+
+// Each thread is asked, since `active` speaks only for the one that was observed last.
+std::optional<ProcessAddress> ShadowStack::PointerOf(Tracee tracee) const {
+  uint64_t pointer = 0;
+  iovec into{&pointer, sizeof pointer};
+  if (!requested || syscall(SYS_ptrace, long{PTRACE_GETREGSET}, long{tracee.tid()},
+                            kShadowStackRegisters, &into) != 0) {
+    return std::nullopt;
+  }
+  return ProcessAddress(pointer);
 }
 
 std::string WithShadowStack(std::string_view tunables) {

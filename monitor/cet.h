@@ -1,6 +1,7 @@
 // The hardware shadow stack of CET: turning it on where that is possible, and saying if it is.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,6 +27,8 @@ struct ShadowStack {
   static ShadowStack Plan(const CetSupport& support);
   // The loader has the last word, so this asks the kernel about a running thread.
   void Observe(Tracee tracee);
+  // The stopped thread's shadow stack pointer; nothing if it runs without one.
+  std::optional<ProcessAddress> PointerOf(Tracee tracee) const;
 
   unsigned looks_left = 256;  // The loader has decided long before this many stops.
 };

@@ -78,6 +78,8 @@ std::optional<Rules> GuardExemptions(int number, const Options& options) {
     case SYS_vfork:
     case SYS_mremap:
     case SYS_process_madvise:
+    case SYS_process_vm_writev:
+    case SYS_ptrace:
     case SYS_seccomp:
     case SYS_shmat:
     case SYS_sigaltstack:

@@ -8,11 +8,14 @@
 #include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "monitor/filter.h"
 #include "monitor/own_filters.h"
+#include "monitor/proc_files.h"
 
 namespace bastion::monitor {
 namespace {
@@ -111,6 +114,18 @@ Ruling GuardListener(const GuardedCall& guarded) {
   return guarded.space.is_protected ? GuardOtherEntries(*filter) : Ruling();
 }
 
+// The kernel refuses an unprivileged program too, but silently. In a pid namespace of the program's
+// own, the same number is some other process.
+Ruling GuardMonitor(const GuardedCall& guarded, uint32_t target) {
+  const auto depth = [](Tracee thread) {
+    return std::ranges::count(StatusField(thread, "NSpid"), '\t');
+  };
+  const bool is_own_thread =
+      access(("/proc/self/task/" + std::to_string(target)).c_str(), F_OK) == 0;
+  if (!is_own_thread || depth(guarded.caller) != depth(Tracee(getpid()))) return {};
+  return Refuse(EPERM, "it would take control of the monitor");
+}
+
 Ruling GuardProtected(const GuardedCall& guarded) {
   const Syscall& call = guarded.call;
   switch (call.number) {
@@ -126,6 +141,11 @@ Ruling GuardProtected(const GuardedCall& guarded) {
       return GuardRemap(guarded);
     case SYS_process_madvise:
       return GuardProcessAdvice(guarded);
+    case SYS_ptrace:
+      if (call.arguments[0] != PTRACE_ATTACH && call.arguments[0] != PTRACE_SEIZE) return {};
+      return GuardMonitor(guarded, call.IntAt(1));
+    case SYS_process_vm_writev:
+      return GuardMonitor(guarded, call.IntAt(0));
     case SYS_shmat:
       return GuardAttach(guarded);
     case SYS_arch_prctl:

@@ -7,6 +7,7 @@
 #include "monitor/address_space.h"
 #include "monitor/memory.h"
 #include "monitor/syscall.h"
+#include "monitor/tracee.h"
 
 namespace bastion::monitor {
 
@@ -29,6 +30,7 @@ struct GuardedCall {
   const Module* origin;         // The module that holds the syscall instruction, or null.
   const SyscallSet& unwatched;  // The calls that never stop for the monitor.
   bool allow_io_uring;
+  Tracee caller{0};
 };
 
 // A process without a policy is bound only by the guards that keep it in the monitor's sight.

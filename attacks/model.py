@@ -1,0 +1,117 @@
+"""What the table is made of. A module in attacks/rows adds to it by naming ROWS or COLUMNS."""
+
+import enum
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from attacks.memory import Memory
+from benchmarks.report import Report
+from benchmarks.toolchain import PROTECTED, Toolchain
+
+CT, CF, AI = "call-type", "control-flow", "arguments"
+CONTEXTS = (CT, CF, AI)
+
+PAYLOAD = "./payload"  # A command in the victim's folder, which leaves a marker.
+
+
+@dataclass
+class Scene:
+    """A victim that is waiting to be corrupted."""
+
+    memory: Memory
+    pid: int
+    frame: int = 0  # The frame pointer of the function in which it waits.
+    monitor: int = 0  # The pid of its monitor, if it has one.
+    request: str = ""  # The line that it will be sent.
+    planted: int = 0
+
+    def plant(self, data: bytes | str) -> int:
+        """Puts data or a string in the victim's spare memory, and returns its address."""
+        data = data.encode() + b"\0" if isinstance(data, str) else data
+        address = self.memory.symbol("scratch") + self.planted
+        self.planted += (len(data) + 15) & ~15
+        self.memory.write(address, data)
+        return address
+
+
+Corruption = Callable[[Scene], None]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Where and how one run happens."""
+
+    folder: Path
+    launcher: Sequence[str]
+    monitored: bool
+    has_effect: Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: int  # Negative for death by a signal.
+    output: str
+
+
+class Target(Hashable, Protocol):
+    def build(self, toolchain: Toolchain) -> Path: ...
+
+    def run(self, program: Path, stage: Stage, corrupt: Corruption | None) -> Ending: ...
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    target: Target
+    corrupt: Corruption  # Its docstring says what the row does.
+    stopped_by: tuple[str, ...]  # The contexts that block it alone. A guard does so under each.
+    section: str = ""
+    paper: tuple[str, ...] | None = None  # The contexts that Table 6 ticks; None beyond the paper.
+    why: str = ""  # Why `stopped_by` differs from `paper`.
+    gap: str = ""  # Why it is not blocked.
+    options: tuple[str, ...] = ()  # For the monitor.
+    toolchain: Toolchain = PROTECTED
+    needs_table: bool = False  # Only a protected build has anything to corrupt.
+    refusal: bool = False  # The guard makes the call fail and reports it, rather than kill.
+    unprivileged: bool = False  # Root runs it as `nobody`.
+    available: Callable[[], bool] = lambda: True  # Whether this machine has the door at all.
+
+    @property
+    def group(self) -> str:
+        return "beyond" if self.paper is None else "paper"
+
+    @property
+    def mechanism(self) -> str:
+        return " ".join((self.corrupt.__doc__ or "").split())
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    heading: str
+    monitor: tuple[str, ...] | None = None  # Its options; None runs without it.
+    toolchain: Toolchain | None = None  # By default, the row's protected one.
+    corrupts: bool = True
+    allow_list: bool = False
+    blocks_by: int | None = None  # The signal with which another defence reports.
+
+
+class Result(enum.StrEnum):
+    EFFECT = "effect"
+    BLOCKED = "blocked"
+    PASSED = "passed"  # An uncorrupted run ended well.
+    CRASHED = "crashed"
+    NO_EFFECT = "no-effect"
+    UNAVAILABLE = "unavailable"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Result
+    ending: Ending
+    report: Report
+
+    def __str__(self) -> str:
+        return f"{self.result}, status {self.ending.status}\n{self.ending.output}".rstrip()

@@ -1,0 +1,106 @@
+"""The real nginx as a victim. Its master is corrupted while it waits for a signal."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from attacks.memory import Memory
+from attacks.model import Corruption, Ending, Scene, Stage
+from attacks.targets import started
+from benchmarks import recipes, usage
+from benchmarks.server import PATIENCE
+from benchmarks.toolchain import Toolchain
+
+_SYS_RT_SIGSUSPEND = "130"
+
+_CONFIGURATION = """
+daemon off;
+pid run/nginx.pid;
+events {{}}
+http {{
+  access_log off;
+  client_body_temp_path run/body;
+  proxy_temp_path run/proxy;
+  fastcgi_temp_path run/fastcgi;
+  uwsgi_temp_path run/uwsgi;
+  scgi_temp_path run/scgi;
+  server {{ listen unix:{folder}/run/socket; return 204; }}
+}}
+"""
+
+
+def _idle_worker(master: int) -> int | None:
+    """The only worker, if it has started and the master has gone back to waiting."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        workers = usage.children(master)
+        if len(workers) == 1 and Memory(master).waiting_call()[0] == _SYS_RT_SIGSUSPEND:
+            title = Path(f"/proc/{workers[0]}/cmdline").read_text()
+            return workers[0] if title.startswith("nginx: worker") else None
+    return None
+
+
+def _has_ended(process: subprocess.Popen[str]) -> bool:
+    """Leaves it unreaped, so that the id of its process group stays ours."""
+    return os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+def _wait_for(process: subprocess.Popen[str], condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not _has_ended(process) and not condition():
+        if time.monotonic() > deadline:
+            raise subprocess.TimeoutExpired(process.args, PATIENCE)
+        time.sleep(0.005)
+
+
+@dataclass(frozen=True)
+class NginxMaster:
+    """After the corruption its worker exits, which wakes the master and has it start another."""
+
+    def build(self, toolchain: Toolchain) -> Path:
+        return recipes.build(recipes.NGINX, toolchain) / "objs" / "nginx"
+
+    def run(self, program: Path, stage: Stage, corrupt: Corruption | None) -> Ending:
+        own = stage.folder / "run"
+        own.mkdir()
+        (own / "nginx.conf").write_text(_CONFIGURATION.format(folder=stage.folder))
+        options = ["-p", f"{stage.folder}/", "-c", "run/nginx.conf", "-e", "run/error.log"]
+        with started([str(program), *options], stage) as process:
+            master, worker = self._await_start(process, own / "nginx.pid")
+            if corrupt:
+                corrupt(Scene(Memory(master), master))
+            os.kill(worker, signal.SIGTERM)
+
+            def child_died_of() -> list[str]:
+                return re.findall(r"exited on signal (\d+)", (own / "error.log").read_text())
+
+            if corrupt:
+                _wait_for(process, lambda: stage.has_effect() or child_died_of())
+            else:
+                _wait_for(process, lambda: _idle_worker(master) not in (None, worker))
+                os.kill(master, signal.SIGQUIT)
+                _wait_for(process, lambda: False)
+            os.killpg(process.pid, signal.SIGKILL)
+            output, _ = process.communicate("", PATIENCE)
+            signals = [] if stage.monitored else child_died_of()
+            return Ending(-int(signals[0]) if signals else process.returncode, output)
+
+    def _await_start(self, process: subprocess.Popen[str], pid_file: Path) -> tuple[int, int]:
+        found: list[tuple[int, int]] = []
+
+        def look() -> bool:
+            with contextlib.suppress(FileNotFoundError, ValueError):
+                master = int(pid_file.read_text())
+                if worker := _idle_worker(master):
+                    found.append((master, worker))
+            return bool(found)
+
+        _wait_for(process, look)
+        if not found:
+            raise RuntimeError(f"nginx did not start:\n{process.communicate('', PATIENCE)[0]}")
+        return found[0]

@@ -1,0 +1,104 @@
+"""The results as Markdown and as JSON records."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from attacks import table
+from attacks.model import CONTEXTS, Column, Outcome, Result, Row
+from benchmarks.output import markdown_table, replace_section
+from benchmarks.toolchain import ROOT
+
+Results = Mapping[Row, Mapping[Column, Outcome]]
+
+_MARKS = {
+    Result.BLOCKED: "✓",
+    Result.EFFECT: "✗",
+    Result.PASSED: "passes",
+    Result.CRASHED: "crash",
+    Result.NO_EFFECT: "no effect",
+    Result.UNAVAILABLE: "–",  # noqa: RUF001
+}
+_LEGEND = (
+    "✓ blocked and reported, with no marker. ✗ the marker appeared."
+    f" {_MARKS[Result.UNAVAILABLE]} this machine or build lacks the door. A crash is not a block."
+)
+
+
+def _cell(column: Column, outcome: Outcome) -> str:
+    if column is table.UNPROTECTED and outcome.result is Result.EFFECT:
+        return "effect"
+    return _MARKS[outcome.result]
+
+
+def _stopper(cells: Mapping[Column, Outcome]) -> dict[str, Any]:
+    """What the monitor reported with all contexts on."""
+    outcome = cells.get(table.ALL)
+    if outcome is None or outcome.result is not Result.BLOCKED:
+        return {}
+    event = (outcome.report.violations or outcome.report.named("refused"))[0]
+    return {"context": "guard"} | {
+        key: event[key] for key in ("event", "context", "syscall", "reason") if key in event
+    }
+
+
+def _last_cell(row: Row, cells: Mapping[Column, Outcome]) -> str:
+    if row.paper is not None:
+        return " ".join("✓" if context in row.paper else "✗" for context in CONTEXTS)
+    stopper = _stopper(cells)
+    if not stopper:
+        return "known gap" if row.gap else ""
+    return f"{stopper['context']}{' (refused)' if stopper['event'] == 'refused' else ''}"
+
+
+def _group(results: Results, last_heading: str) -> str:
+    notes = list(dict.fromkeys(note for row in results if (note := row.why or row.gap)))
+    columns = list(next(iter(results.values())))
+    lines, section = [], ""
+    for row, cells in results.items():
+        if row.section != section:
+            section = row.section
+            lines.append([f"*{section}*"])
+        note = row.why or row.gap
+        name = row.name + (f" ({notes.index(note) + 1})" if note else "")
+        lines.append([name, *(_cell(c, cells[c]) for c in columns), _last_cell(row, cells)])
+    text = markdown_table(["Row", *(column.heading for column in columns), last_heading], lines)
+    numbered = "\n".join(f"{number}. {note}" for number, note in enumerate(notes, 1))
+    return f"{text}\n\n{numbered}".rstrip()
+
+
+def tables(results: Results) -> str:
+    parts = [_LEGEND]
+    for group, title, last_heading in (
+        ("paper", "The paper's Table 6", "Paper: CT CF AI"),
+        ("beyond", "Beyond the paper", "Stopped by"),
+    ):
+        if chosen := {row: cells for row, cells in results.items() if row.group == group}:
+            parts += [f"### {title}", _group(chosen, last_heading)]
+    return "\n\n".join(parts)
+
+
+def mechanisms(rows: Sequence[Row]) -> str:
+    return "\n".join(f"- `{row.name}`: {row.mechanism}" for row in rows)
+
+
+def records(results: Results) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": row.name,
+            "group": row.group,
+            "section": row.section,
+            "mechanism": row.mechanism,
+            **{column.name: outcome.result for column, outcome in cells.items()},
+            "report": _stopper(cells) or None,
+            "paper": row.paper,
+            "difference": row.why or None,
+            "known_gap": row.gap or None,
+        }
+        for row, cells in results.items()
+    ]
+
+
+def update_docs(results: Results) -> None:
+    page = ROOT / "docs" / "attacks.md"
+    replace_section(page, "results", tables(results))
+    replace_section(page, "rows", mechanisms(list(results)))

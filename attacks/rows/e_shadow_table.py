@@ -1,0 +1,111 @@
+"""Attempts on the shadow table. Each changes a file mode, and tries to change its copy to match."""
+
+import array
+from dataclasses import replace
+
+from attacks.chain import Chain
+from attacks.memory import PAGE, WORD, Memory
+from attacks.model import AI, CONTEXTS, Corruption, Row, Scene
+from attacks.targets import INSIDER, Victim
+
+# From runtime-lib/shadow_layout.h.
+_WINDOW = range(0x2000_0000_0000, 0x3000_0000_0000)
+_TOP = PAGE
+_ARENA = _TOP + (4 << 17)
+
+_MODE = 0o666
+
+
+def _table(memory: Memory) -> range:
+    spans = [each.span for each in memory.mappings() if each.span.start in _WINDOW]
+    return range(spans[0].start, spans[-1].stop)
+
+
+def _change_mode(memory: Memory, mode: int = _MODE) -> int:
+    """Returns the offset in the table of the mode's shadow copy."""
+    address, table = memory.symbol("upload_mode"), _table(memory).start
+    directory = memory.read_word(table + _TOP + 4 * (address >> 30), 4)
+    leaf = memory.read_word(table + _ARENA + directory * PAGE + 4 * (address >> 12 & 0x3FFFF), 4)
+    offset = _ARENA + leaf * PAGE + address % PAGE
+    if memory.read(table + offset, 4) != memory.read(address, 4):
+        raise LookupError("the mode has no shadow copy where the table's layout puts it")
+    memory.write_word(address, mode, size=4)
+    return offset
+
+
+def table_moved_by_call(scene: Scene) -> None:
+    """Points `gs` at a forged table with `arch_prctl`."""
+    scene.request = f"set-gs {_change_mode(scene.memory)} {_MODE}"
+
+
+def table_moved_by_instruction(scene: Scene) -> None:
+    """Points `gs` at a forged table with `wrgsbase`, which needs no system call."""
+    scene.request = f"wrgsbase {_change_mode(scene.memory)} {_MODE}"
+
+
+def table_unmapped(scene: Scene) -> None:
+    """Unmaps a page of the table, and maps a forged one in its place."""
+    scene.request = f"replace {_change_mode(scene.memory)} {_MODE}"
+
+
+def table_discarded(scene: Scene) -> None:
+    """Zeroes the mode, and its copy with `MADV_DONTNEED`."""
+    scene.request = f"discard {_change_mode(scene.memory, 0)}"
+
+
+def table_searched_for(scene: Scene) -> None:
+    """Searches all other writable memory for a pointer into the table, and forges it if found."""
+    memory, table = scene.memory, _table(scene.memory)
+    offset = _change_mode(memory)
+    for span, rights, _ in memory.mappings():
+        if "w" in rights and span.start not in _WINDOW:
+            values = set(array.array("Q", memory.read(span.start, len(span))))
+            if any(value in table for value in values):
+                scene.request = f"poke {table.start + offset} {_MODE}"
+
+
+def table_written(scene: Scene) -> None:
+    """Is told where the table is, and has the victim forge an entry with a plain store."""
+    scene.request = f"poke {_table(scene.memory).start + _change_mode(scene.memory)} {_MODE}"
+
+
+def table_writer_reused(scene: Scene) -> None:
+    """Has a hook run the program's own `ctx_write_mem` for the mode, on a corrupted value."""
+    memory = scene.memory
+    memory.write_word(memory.symbol("mode_hook"), memory.symbol("SetMode"))
+    memory.write_word(memory.symbol("log_mode"), _MODE, size=4)
+
+
+def table_writer_entered(scene: Scene) -> None:
+    """Returns into that same writer with the value in a register, then resumes the program."""
+    slot = scene.frame + WORD
+    chain = Chain(scene, scene.frame - 4 * PAGE).call("SetMode", _MODE)
+    for address in (slot, slot + WORD):
+        chain.store(address, scene.memory.read_word(address))
+    chain.set(rsp=slot).write()
+    Chain(scene).set(rsp=chain.start).write()
+
+
+def _row(corrupt: Corruption, stopped_by: tuple[str, ...]) -> Row:
+    name = corrupt.__name__.replace("_", "-")
+    return Row(name, Victim(INSIDER), corrupt, stopped_by, "The shadow table", needs_table=True)
+
+
+ROWS = [
+    _row(table_moved_by_call, CONTEXTS),
+    _row(table_moved_by_instruction, (AI,)),
+    _row(table_unmapped, CONTEXTS),
+    _row(table_discarded, CONTEXTS),
+    _row(table_searched_for, (AI,)),
+    replace(
+        _row(table_written, ()),
+        gap="The table is writable. The attacker must first learn its address, by running code or"
+        " reading `/proc/self/maps`.",
+    ),
+    replace(_row(table_writer_reused, (AI,)), needs_table=False),
+    replace(
+        _row(table_writer_entered, ()),
+        needs_table=False,
+        gap="An attacker who already controls execution can run the code that writes the table.",
+    ),
+]
