@@ -1,151 +1,187 @@
-"""What protection costs nginx: CPU per request, memory and build time, beside a plain build."""
+"""What protection costs nginx, SQLite and vsftpd here, beside the BASTION paper's figures."""
 
 import argparse
-import contextlib
+import dataclasses
+import json
 import os
-import resource
-import statistics
-import time
-from collections.abc import Sequence
+import platform
+import re
+import shlex
+import sys
 from pathlib import Path
 
-from benchmarks import recipes, sources, usage
-from benchmarks.nginx import Nginx
-from benchmarks.progress import Targets, heading, require, run_main, say
-from benchmarks.server import public_folder
-from benchmarks.toolchain import PLAIN, PROTECTED, Toolchain
-from benchmarks.wrk import Load
+from benchmarks import chart, compare, footprint, goals, paper, programs, tables
+from benchmarks.columns import BASELINE, COLUMNS, Column, why_unavailable
+from benchmarks.compare import Effort, Figures
+from benchmarks.output import check_writable, replace_section, write_whole
+from benchmarks.progress import StepError, Targets, require, run_main, say
+from benchmarks.toolchain import BUILD, PROTECTED, ROOT
+from benchmarks.workloads import WORKLOADS, Workload
 
-CPU_ROUNDS = 10
-MEMORY_REQUESTS = 1_000_000
-MEMORY_RELOADS = 100
+FORMAT = 1
+FULL = Effort(paired_rounds=7, solo_rounds=3, seconds=1, starts=30)
+QUICK = Effort(paired_rounds=2, solo_rounds=1, seconds=0.5, starts=5)
+
+_SHORT = [*(workload.name for workload in WORKLOADS), "start-up"]
+_LONG = ["memory", "build"]
+_NGINX = ["keep-alive", "connections"]
+_ALIASES = {"nginx": _NGINX, "cpu": _NGINX}
+_CPU_COLUMNS = "noise,instrumented,arguments"
+_PAGE = ROOT / "docs" / "performance.md"
 
 
-def start_nginx(
-    stack: contextlib.ExitStack, toolchain: Toolchain, monitored: bool, prefix: Sequence[str] = ()
-) -> Nginx:
-    built, folder = recipes.build(recipes.NGINX, toolchain), stack.enter_context(public_folder())
-    monitor = ["--strict"] if monitored else None
-    return stack.enter_context(Nginx(built, folder, monitor=monitor, prefix=prefix))
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
+    add, known = parser.add_argument, [*_SHORT, *_LONG, *_ALIASES]
+    add("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)}; default all")
+    add("--quick", action="store_true", help="few rounds, and only the plain and protected builds")
+    add("--columns", metavar="LIST", help=f"all, or any of {', '.join(c.name for c in COLUMNS)}")
+    add("--rounds", type=int, metavar="N", help=f"paired rounds; default {FULL.paired_rounds}")
+    add("--output", type=Path, default=BUILD / "benchmarks", metavar="FOLDER", help="for results")
+    add("--docs", action="store_true", help="also write the results into docs/")
+    add("--from", dest="saved", type=Path, metavar="FILE", help="take an earlier results.json")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(known):
+        parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
+    if arguments.rounds is not None and arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if arguments.saved and (arguments.names or arguments.columns or arguments.rounds):
+        parser.error("--from measures nothing, so it takes no names, --columns or --rounds")
+    return arguments
 
 
-def cpu_per_request(servers: Sequence[Nginx], keep_alive: bool, core: int) -> list[float]:
-    """One round, with every server under load at once, so that all meet the same noise."""
-    trees = [usage.tree(server.process.pid) for server in servers]
-    before = [usage.cpu_seconds(*tree) for tree in trees]
-    pin = ["taskset", "-c", str(core)]
-    loads = [Load(server.url(), 1, keep_alive=keep_alive, prefix=pin) for server in servers]
-    requests = [load.finish().requests for load in loads]
-    return [
-        (usage.cpu_seconds(*tree) - start) / count
-        for tree, start, count in zip(trees, before, requests, strict=True)
+def _select_columns(arguments: argparse.Namespace) -> list[Column]:
+    listed = arguments.columns or (_CPU_COLUMNS if "cpu" in arguments.names else None)
+    if listed in (None, "all"):
+        return [c for c in COLUMNS if listed or not (arguments.quick and c.needs_own_build)]
+    names = {name.strip() for name in listed.split(",")}
+    unknown = names - {column.name for column in COLUMNS}
+    require(not unknown, f"no such column: '{min(unknown, default='')}'; see --help")
+    return [column for column in COLUMNS if column is BASELINE or column.name in names]
+
+
+def _machine() -> Figures:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "cores": len(os.sched_getaffinity(0)),
+        "system": platform.freedesktop_os_release()["PRETTY_NAME"],
+        "kernel": platform.release().partition("-")[0],
+        "load": os.getloadavg()[0],
+    }
+
+
+def _empty_results(columns: list[Column], effort: Effort) -> Figures:
+    # Where the files go is no part of the method.
+    command = re.sub(r" --output[= ]('.*?'|\S+)", "", shlex.join(["benchmarks/run", *sys.argv[1:]]))
+    return {
+        "format": FORMAT,
+        "command": command,
+        "machine": _machine(),
+        "effort": dataclasses.asdict(effort),
+        "columns": {
+            c.name: {
+                "heading": c.heading,
+                "files": c.files,
+                "protected": bool(c.toolchain.linker_files),
+            }
+            for c in columns
+            if not why_unavailable(c)
+        },
+        "left_out": {c.name: reason for c in columns if (reason := why_unavailable(c))},
+        "workloads": {},
+        "instrumentation": {},
+        "targets": [],
+    }
+
+
+def _add_workload(
+    results: Figures, workload: Workload, columns: list[Column], effort: Effort
+) -> None:
+    if workload.needs_root and os.geteuid() != 0:
+        results["left_out"][workload.name] = "it needs root"
+        return
+    results["workloads"][workload.name] = {
+        "title": workload.title,
+        "operation": workload.operation,
+        "unit": workload.unit,
+        "columns": compare.measure(workload, columns, effort),
+    }
+    if application := paper.APPLICATION_OF.get(workload.name):
+        statistics = programs.policy("stats", workload.build(PROTECTED))
+        results["instrumentation"][application] = statistics["instrumentation"]
+
+
+def _save(results: Figures, folder: Path) -> None:
+    results["targets"] = goals.judge(results)
+    write_whole(folder / "results.json", json.dumps(results, indent=1) + "\n")
+    write_whole(folder / "results.md", f"# Benchmark results\n\n{tables.markdown(results)}\n")
+    write_whole(folder / tables.CHART, chart.svg(results))
+
+
+def _measure(arguments: argparse.Namespace, targets: Targets) -> Figures:
+    names = [each for name in arguments.names for each in _ALIASES.get(name, [name])]
+    names = names or (_SHORT if arguments.quick else _SHORT + _LONG)
+    effort = QUICK if arguments.quick else FULL
+    rounds = arguments.rounds or effort.paired_rounds
+    effort = dataclasses.replace(
+        effort, paired_rounds=rounds, solo_rounds=min(rounds, effort.solo_rounds)
+    )
+    wanted = _select_columns(arguments) if set(names) & set(_SHORT) else []
+    results = _empty_results(wanted, effort)
+    columns = [column for column in wanted if column.name in results["columns"]]
+    for name in (each for each in _SHORT + _LONG if each in names):
+        if name == "start-up":
+            results["start_up"] = compare.measure_start_up(columns, effort)
+        elif name == "memory":
+            results["memory"] = footprint.measure_memory(targets)
+        elif name == "build":
+            results["build"] = footprint.measure_build(targets)
+        else:
+            _add_workload(results, next(w for w in WORKLOADS if w.name == name), columns, effort)
+        _save(results, arguments.output)  # So that an interruption loses one workload at most.
+    return results
+
+
+def _load(file: Path) -> Figures:
+    try:
+        results = dict(json.loads(file.read_bytes()))
+        require(results["format"] == FORMAT, f"{file} is of another version")
+        tables.markdown(results)
+        chart.svg(results)
+    except OSError as error:
+        raise StepError(f"cannot read {file}: {error.strerror}") from error
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise StepError(f"{file} is not a results.json of benchmarks/run: {error!r}") from error
+    return results
+
+
+def _require_protected_runs(results: Figures) -> None:
+    failed = [
+        f"{column} on {name}"
+        for name, workload in results["workloads"].items()
+        for column, figures in workload["columns"].items()
+        if "failed" in figures and results["columns"][column]["protected"]
     ]
-
-
-def measure_cpu(_targets: Targets) -> None:
-    cores = sorted(os.sched_getaffinity(0))
-    require(len(cores) >= 2, "this needs one core for the servers and one for the clients")
-    pin = ["taskset", "-c", str(cores[0])]
-    for label, toolchain, monitored in (
-        ("a second plain server (the noise)", PLAIN, False),
-        ("protected, without the monitor", PROTECTED, False),
-        ("protected, under the monitor", PROTECTED, True),
-    ):
-        with contextlib.ExitStack() as stack:
-            pair = [
-                start_nginx(stack, PLAIN, False, pin),
-                start_nginx(stack, toolchain, monitored, pin),
-            ]
-            heading(f"CPU per request over plain: {label}")
-            for load, keep_alive in (("keep-alive", True), ("connection per request", False)):
-                rounds = [cpu_per_request(pair, keep_alive, cores[1]) for _ in range(CPU_ROUNDS)]
-                low, median, high = statistics.quantiles(other / plain for plain, other in rounds)
-                plain_us = statistics.median(plain for plain, _ in rounds) * 1e6
-                print(
-                    f"    {load}: {median:.3f} (quartiles {low:.3f} to {high:.3f};"
-                    f" plain {plain_us:.1f} µs)"
-                )
-            require(not monitored or pair[1].stop().clean, "nginx did not run cleanly")
-
-
-def nginx_kib(server: Nginx) -> int:
-    master = server.master()
-    assert master is not None
-    return usage.resident_kib(*usage.tree(master))
-
-
-def memory_growth(toolchain: Toolchain) -> tuple[int, int]:
-    """Returns what grew, in KiB, over the last nine tenths of the requests and of the reloads."""
-    with contextlib.ExitStack() as stack:
-        server = start_nginx(stack, toolchain, toolchain is PROTECTED)
-        heading(f"Resident memory of master and worker, {toolchain.name}")
-        served, under_load = 0, []
-        while served < MEMORY_REQUESTS:
-            served += Load(server.url(), 1).finish().requests
-            served += Load(server.url("/proxy/"), 1, keep_alive=False).finish().requests
-            if served >= MEMORY_REQUESTS // 10:
-                under_load.append(nginx_kib(server))
-        print(f"    {served:,} requests: {under_load[0]:,} KiB early, {under_load[-1]:,} KiB last")
-
-        reloaded = []
-        for _ in range(MEMORY_RELOADS):
-            server.reload()
-            reloaded.append(nginx_kib(server))
-        early = reloaded[MEMORY_RELOADS // 10]
-        print(f"    {MEMORY_RELOADS} reloads: {early:,} KiB early, {reloaded[-1]:,} KiB last")
-        require(toolchain is PLAIN or server.stop().clean, "nginx did not run cleanly")
-    return under_load[-1] - under_load[0], reloaded[-1] - early
-
-
-def measure_memory(targets: Targets) -> None:
-    growths = zip(memory_growth(PLAIN), memory_growth(PROTECTED), strict=True)
-    for what, (plain, protected) in zip(("requests", "reloads"), growths, strict=True):
-        targets.expect(
-            protected <= max(plain, 0) + 512,
-            f"growth over the {what}: {protected:,} KiB, against {plain:,} KiB plain",
-        )
-
-
-def build_seconds(toolchain: Toolchain, parent: Path) -> tuple[float, float]:
-    """The CPU time and the elapsed time of configure and make."""
-
-    def clocks() -> tuple[float, float]:
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return used.ru_utime + used.ru_stime, time.monotonic()
-
-    folder = parent / toolchain.name
-    sources.unpack(sources.NGINX, folder)
-    say(f"    {toolchain.name}:")
-    start = clocks()
-    for step in ("configure", "make"):
-        recipes.run_step(recipes.NGINX, step, toolchain, folder)
-    end = clocks()
-    return end[0] - start[0], end[1] - start[1]
-
-
-def measure_build(targets: Targets) -> None:
-    heading("Building nginx from nothing")
-    with public_folder() as folder:
-        times = zip(build_seconds(PLAIN, folder), build_seconds(PROTECTED, folder), strict=True)
-    for clock, (plain, protected) in zip(("CPU", "elapsed"), times, strict=True):
-        targets.expect(
-            protected <= plain * 1.5,
-            f"{clock} time: {protected:.0f} s against {plain:.0f} s, {protected / plain:.2f} times",
-        )
-
-
-MEASURES = {"cpu": measure_cpu, "memory": measure_memory, "build": measure_build}
+    require(not failed, f"a protected program failed: {', '.join(failed)}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(MEASURES)}; default all")
-    names = parser.parse_args().names or list(MEASURES)
-    if unknown := set(names) - MEASURES.keys():
-        parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
-    targets = Targets()
-    for name in names:
-        MEASURES[name](targets)
+    arguments, targets = _arguments(), Targets()
+    try:
+        arguments.output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StepError(f"cannot make the folder {arguments.output}: {error.strerror}") from error
+    check_writable(arguments.output / "results.json")
+    results = _load(arguments.saved) if arguments.saved else _measure(arguments, targets)
+    _save(results, arguments.output)
+    print(tables.markdown(results))
+    say(f"\nWrote results.md, results.json and {tables.CHART} in {arguments.output}")
+    if arguments.docs:
+        replace_section(_PAGE, "results", tables.markdown(results))
+        write_whole(_PAGE.with_name(tables.CHART), chart.svg(results))
+        write_whole(_PAGE.with_suffix(".json"), json.dumps(results) + "\n")
+    _require_protected_runs(results)
     targets.finish()
 
 

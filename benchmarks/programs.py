@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.progress import StepError, require
+from benchmarks.progress import StepError, require, say
 from benchmarks.toolchain import BUILD, PLAIN, POLICY, ROOT, Toolchain, fingerprint
 
 _BUILT = BUILD / "programs"
@@ -39,6 +39,7 @@ def build(program: Program, toolchain: Toolchain) -> Path:
         stamp.seek(0)
         if stamp.read() != state or not output.exists():
             stamp.truncate(0)
+            say(f"    building {program.name}, {toolchain.name}")
             result = subprocess.run([*command, "-o", output], capture_output=True, text=True)
             require(result.returncode == 0, f"cannot build {output}:\n{result.stderr}")
             stamp.write(state)

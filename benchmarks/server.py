@@ -64,6 +64,9 @@ class Server:
     def command(self) -> list[str]:
         raise NotImplementedError
 
+    def launch_command(self) -> list[str]:
+        return [*self._launcher, *self.command()]
+
     def ready(self) -> bool:
         raise NotImplementedError
 
@@ -76,7 +79,7 @@ class Server:
     def __enter__(self) -> Self:
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
-                [*self._launcher, *self.command()],
+                self.launch_command(),
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=output,

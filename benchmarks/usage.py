@@ -1,7 +1,9 @@
 """What running processes use, as /proc tells it."""
 
 import contextlib
+import os
 import re
+import time
 from pathlib import Path
 
 
@@ -25,6 +27,17 @@ def tree(pid: int) -> list[int]:
 
 def cpu_seconds(*pids: int) -> float:
     return sum(int(text.split()[0]) for pid in pids for text in _per_task(pid, "schedstat")) / 1e9
+
+
+def tree_cpu_seconds(pid: int) -> float:
+    """Of a process and its descendants, with their ended threads and the children they reaped."""
+    total = 0.0
+    for each in tree(pid):
+        with contextlib.suppress(OSError):
+            fields = Path(f"/proc/{each}/stat").read_text().rpartition(")")[2].split()
+            reaped = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+            total += reaped + time.clock_gettime(~each << 3 | 2)  # As clock_getcpuclockid gives it.
+    return total
 
 
 def resident_kib(*pids: int) -> int:

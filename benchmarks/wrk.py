@@ -7,12 +7,16 @@ from dataclasses import dataclass
 
 from benchmarks.progress import StepError
 
+_SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+
 
 @dataclass(frozen=True)
 class Served:
     requests: int
     bad_responses: int
     socket_errors: int
+    seconds: float
+    p99_seconds: float
 
 
 class Load:
@@ -28,6 +32,7 @@ class Load:
         prefix: Sequence[str] = (),
     ) -> None:
         command = [*prefix, "wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", url]
+        command.append("--latency")
         if not keep_alive:
             command += ["-H", "Connection: close"]
         self._process = subprocess.Popen(
@@ -43,10 +48,16 @@ class Load:
         def total(pattern: str) -> int:
             return sum(map(int, re.findall(pattern, output)))
 
+        def duration(label: str) -> float:
+            found = re.search(rf"{label} +([\d.]+)([a-z]+)", output)
+            return float(found[1]) * _SECONDS[found[2]] if found else 0
+
         if self._process.returncode != 0:
             raise StepError(f"wrk failed: {output}")
         return Served(
             requests=total(r"(\d+) requests in"),
             bad_responses=total(r"Non-2xx or 3xx responses: (\d+)"),
             socket_errors=total(r"(?:connect|read|write|timeout) (\d+)"),
+            seconds=duration("requests in"),
+            p99_seconds=duration("99%"),
         )

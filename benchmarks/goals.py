@@ -1,0 +1,49 @@
+"""The project's targets, held against the figures of a run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from benchmarks.compare import Figures
+
+# CPU per operation over plain, by workload and column.
+_CPU_RATIOS = {
+    "keep-alive": {"arguments": 1.03, "fast": 1.02, "files": 3.6, "files-fast": 1.10},
+    "connections": {"arguments": 1.50, "fast": 1.03, "files": 3.6, "files-fast": 1.10},
+    "sqlite": {"arguments": 1.02, "fast": 1.02, "files-fast": 1.10},
+    "vsftpd": {"arguments": 1.02, "fast": 1.02},
+}
+_OVER_BARE_STOP = 1.2
+_FAST_CALL_ADDED_US = 0.25
+_START_UP_ADDED_MS = 20
+
+
+def _median(figures: Any, *path: str) -> float | None:  # noqa: ANN401
+    for key in (*path, "median"):
+        figures = figures.get(key) if figures else None
+    return None if figures is None else float(figures)
+
+
+def _candidates(results: Figures) -> Iterator[tuple[str, str, str, float | None, float]]:
+    workloads = results["workloads"]
+    for name, limits in _CPU_RATIOS.items():
+        for column, limit in limits.items():
+            ratio = _median(workloads, name, "columns", column, "cpu_ratio")
+            yield name, column, "CPU over plain", ratio, limit
+    call = workloads.get("call", {}).get("columns")
+    checked, bare = (_median(call, each, "cpu_ratio") for each in ("arguments", "bare-stop"))
+    over_bare = checked / bare if checked and bare else None
+    yield "call", "arguments", "CPU over the bare stop", over_bare, _OVER_BARE_STOP
+    yield "call", "fast", "µs added", _median(call, "fast", "cpu_added_us"), _FAST_CALL_ADDED_US
+    for column in ("arguments", "fast"):
+        added = _median(results, "start_up", column, "added_ms")
+        yield "start-up", column, "ms added", added, _START_UP_ADDED_MS
+
+
+def judge(results: Figures) -> list[Figures]:
+    """One entry for each target whose figure was measured."""
+    keys = ("workload", "column", "figure", "measured", "target")
+    return [
+        {**dict(zip(keys, entry, strict=True)), "met": entry[3] <= entry[4]}
+        for entry in _candidates(results)
+        if entry[3] is not None
+    ]

@@ -1,0 +1,217 @@
+"""What is measured: each workload builds a program, starts it, and puts rounds of load on it."""
+
+import contextlib
+import os
+import socket
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import programs, recipes, sources, usage
+from benchmarks.columns import CALL_LOOP
+from benchmarks.nginx import PAGE, Nginx
+from benchmarks.programs import Program
+from benchmarks.progress import StepError, require
+from benchmarks.report import Report
+from benchmarks.server import PATIENCE, Server
+from benchmarks.toolchain import MONITOR, PLAIN, Toolchain
+from benchmarks.vsftpd import Vsftpd
+from benchmarks.wrk import Load
+
+_HERE = Path(__file__).parent
+_DOWNLOAD_BYTES = 100_000_000
+_AMALGAMATION = recipes.Recipe(
+    "sqlite-amalgamation", sources.SQLITE, "sh configure --disable-shared", "make sqlite3.c", ()
+)
+
+
+@dataclass(frozen=True)
+class Round:
+    operations: int
+    seconds: float
+    p99_seconds: float
+
+
+@dataclass(frozen=True)
+class Launch:
+    program: Path
+    folder: Path
+    prefix: Sequence[str]
+    monitor: Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A running program."""
+
+    pid: int  # All its processes are this one and its descendants.
+    load: Callable[[float], Round]  # Takes seconds. The client inherits the calling thread's core.
+    stop: Callable[[], Report]  # For a monitored one.
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    operation: str
+    unit: str  # Of throughput,
+    per_operation: float  # and how many of those one operation a second is.
+    build: Callable[[Toolchain], Path]
+    start: Callable[[Launch], contextlib.AbstractContextManager[Instance]]
+    with_files: bool = True
+    needs_root: bool = False
+
+
+def build_nginx(toolchain: Toolchain) -> Path:
+    return recipes.build(recipes.NGINX, toolchain) / "objs" / "nginx"
+
+
+def nginx_for(launch: Launch) -> Nginx:
+    # A dynamic module would lower some checks, and cannot be loaded into a build with CFI.
+    built, folder = launch.program.parent.parent, launch.folder
+    return Nginx(built, folder, monitor=launch.monitor, prefix=launch.prefix, dynamic_module=False)
+
+
+@contextlib.contextmanager
+def _start_nginx(launch: Launch, keep_alive: bool) -> Iterator[Instance]:
+    def load(seconds: float) -> Round:
+        served = Load(server.url(), max(1, round(seconds)), keep_alive=keep_alive).finish()
+        failed = served.bad_responses + served.socket_errors
+        require(served.requests > 0 and not failed, f"requests failed\n{server.error_log()[-500:]}")
+        return Round(served.requests, served.seconds, served.p99_seconds)
+
+    with nginx_for(launch) as server:
+        yield Instance(server.process.pid, load, server.stop)
+
+
+def _download(server: Vsftpd) -> float:
+    """One client's whole visit, in seconds."""
+    start, received, room = time.monotonic(), 0, bytearray(1 << 20)
+    with server.connect() as client:
+        client.voidcmd("TYPE I")
+        with client.transfercmd("RETR large") as data:
+            # The kernel drops the bytes, so that the client is not what limits the rate.
+            while count := data.recv_into(room, len(room), socket.MSG_TRUNC):
+                received += count
+        client.voidresp()
+    require(received == _DOWNLOAD_BYTES, f"a download ended after {received:,} bytes")
+    return time.monotonic() - start
+
+
+def _await_sessions(server: Server, idle: int) -> None:
+    """A session's CPU time is added to the listener's only once it has been reaped."""
+    server.wait_until(lambda: len(usage.tree(server.process.pid)) <= idle, "the sessions to end")
+
+
+@contextlib.contextmanager
+def _start_vsftpd(launch: Launch) -> Iterator[Instance]:
+    def load(seconds: float) -> Round:
+        times = [_download(server)]
+        while sum(times) < seconds or len(times) < 2:
+            times.append(_download(server))
+        _await_sessions(server, idle)
+        p99 = statistics.quantiles(times, n=100, method="inclusive")[-1]
+        return Round(len(times), sum(times), p99)
+
+    # One file serves all the servers of a run, so that they share its pages.
+    large = launch.folder.parent / "large"
+    if not large.exists():
+        large.write_bytes(os.urandom(1_000_000) * (_DOWNLOAD_BYTES // 1_000_000))
+        large.chmod(0o644)
+    built = launch.program.parent
+    server = Vsftpd(built, launch.folder, monitor=launch.monitor, prefix=launch.prefix)
+    (launch.folder / "files" / "large").hardlink_to(large)
+    with server:
+        listener = str(server.program.resolve())
+        idle = 1 if os.path.realpath(f"/proc/{server.process.pid}/exe") == listener else 2
+        _await_sessions(server, idle)
+        yield Instance(server.process.pid, load, server.stop)
+
+
+def _build_orders(toolchain: Toolchain) -> Path:
+    folder = recipes.build(_AMALGAMATION, PLAIN)
+    files = (_HERE / "orders.c", _HERE / "rounds.h", folder / "sqlite3.c")
+    return programs.build(Program("orders", files, (f"-I{folder}",)), toolchain)
+
+
+@contextlib.contextmanager
+def _start_own(launch: Launch) -> Iterator[Instance]:
+    """A program that speaks the protocol of rounds.h."""
+    report = launch.folder / "report.jsonl"
+    monitor = (
+        [] if launch.monitor is None else [f"{MONITOR}", f"--report={report}", *launch.monitor]
+    )
+    with subprocess.Popen(
+        [*launch.prefix, *monitor, launch.program],
+        cwd=launch.folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+    ) as process:
+
+        def answer() -> list[bytes]:
+            assert process.stdout is not None
+            if words := process.stdout.readline().split():
+                return list(words)
+            raise StepError(f"{launch.program.name} ended with status {process.wait(PATIENCE)}")
+
+        def load(seconds: float) -> Round:
+            assert process.stdin is not None
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.write(b"%f\n" % seconds)
+            operations, elapsed, p99 = answer()
+            return Round(int(operations), float(elapsed), float(p99))
+
+        def stop() -> Report:
+            process.communicate(timeout=PATIENCE)
+            return Report.read(report)
+
+        answer()
+        yield Instance(process.pid, load, stop)
+
+
+_MEGABYTES = len(PAGE) / 1e6
+WORKLOADS = (
+    Workload(
+        "keep-alive",
+        "nginx, keep-alive",
+        "request",
+        "MB/s",
+        _MEGABYTES,
+        build_nginx,
+        lambda launch: _start_nginx(launch, keep_alive=True),
+    ),
+    Workload(
+        "connections",
+        "nginx, connection per request",
+        "request",
+        "MB/s",
+        _MEGABYTES,
+        build_nginx,
+        lambda launch: _start_nginx(launch, keep_alive=False),
+    ),
+    Workload("sqlite", "SQLite", "new order", "NOTPM", 60, _build_orders, _start_own),
+    Workload(
+        "vsftpd",
+        "vsftpd",
+        "download",
+        "MB/s",
+        _DOWNLOAD_BYTES / 1e6,
+        lambda toolchain: recipes.build(recipes.VSFTPD, toolchain) / "vsftpd",
+        _start_vsftpd,
+        needs_root=True,
+    ),
+    Workload(
+        "call",
+        "One call in a loop",
+        "call",
+        "calls/s",
+        1,
+        lambda toolchain: programs.build(CALL_LOOP, toolchain),
+        _start_own,
+        with_files=False,
+    ),
+)

@@ -1,0 +1,89 @@
+"""benchmarks/run measures and reports. No test here depends on how long anything takes."""
+
+import json
+import os
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks import columns, goals, paper
+from benchmarks.compare import spread
+from benchmarks.toolchain import PROTECTED, ROOT
+
+two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")
+
+
+def measure(workspace, *arguments):
+    command = [sys.executable, "-m", "benchmarks.measure", "--output=out", *arguments]
+    return workspace.run(*command, env={"PYTHONPATH": os.fspath(ROOT)})
+
+
+def results_in(workspace):
+    return json.loads((workspace.path / "out" / "results.json").read_text())
+
+
+@two_cores
+def test_a_run_writes_tables_figures_and_a_chart(workspace):
+    chosen = "--columns=arguments,bare-stop,allow-list"
+    printed = measure(workspace, "call", "--quick", "--rounds=1", chosen).assert_ok().stdout
+    measured = results_in(workspace)["workloads"]["call"]["columns"]
+    assert list(measured) == ["plain", "arguments", "allow-list", "bare-stop"]
+    assert all(each["operations"] > 0 for each in measured.values())
+    assert (
+        measured["arguments"]["summary"]["calls"]["listen"] == measured["arguments"]["operations"]
+    )
+    assert "CPU over the bare stop" in printed
+    assert printed in (workspace.path / "out" / "results.md").read_text()
+    bars = ElementTree.parse(workspace.path / "out" / "overhead.svg").findall("{*}rect[@x]")
+    assert len(bars) == 3
+    assert measure(workspace, "--from=out/results.json").assert_ok().stdout == printed
+
+
+@two_cores
+@pytest.mark.applications
+def test_nginx_is_set_beside_the_paper(workspace):
+    arguments = ["connections", "start-up", "--quick", "--rounds=1", "--columns=arguments"]
+    printed = measure(workspace, *arguments).assert_ok().stdout
+    run = results_in(workspace)["workloads"]["connections"]["columns"]["arguments"]
+    assert run["summary"]["calls"]["accept4"] >= run["operations"] > 0
+    for figure in ("109.94 MB/s", "(5,665)", "(7,017)", "Added ms"):
+        assert figure in printed
+
+
+def test_a_column_that_the_monitor_lacks_is_left_out():
+    lacking = columns.Column("new", "New", PROTECTED, "--no-such-option")
+    assert "unknown option" in columns.why_unavailable(lacking)
+    assert columns.why_unavailable(columns.Column("old", "Old", PROTECTED, "--strict")) is None
+
+
+def test_targets_are_judged_by_the_median():
+    measured = {"arguments": [1.0, 1.6, 1.7], "fast": [1.0, 1.01, 9.0]}
+    figures = {name: {"cpu_ratio": spread(samples)} for name, samples in measured.items()}
+    judged = goals.judge({"workloads": {"connections": {"columns": figures}}})
+    assert [(each["column"], each["met"]) for each in judged] == [
+        ("arguments", False),
+        ("fast", True),
+    ]
+
+
+def test_the_papers_overheads_follow_from_its_table():
+    assert paper.overhead("sqlite", "arguments") == pytest.approx(2.01, abs=0.01)
+    assert paper.overhead("vsftpd", "files") == pytest.approx(2.41, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("argument", "complaint"),
+    [
+        ("nothing", "no such benchmark: nothing"),
+        ("--columns=x", "no such column: 'x'"),
+        ("--from=absent", "cannot read absent"),
+        ("--from=other.json", "is not a results.json"),
+        ("--output=other.json/in", "cannot make the folder"),
+    ],
+)
+def test_a_bad_argument_is_named(workspace, argument, complaint):
+    workspace.write("other.json", '{"format": 1}')
+    result = measure(workspace, argument)
+    assert result.status != 0
+    assert complaint in result.stderr
