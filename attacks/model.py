@@ -114,4 +114,6 @@ class Outcome:
     report: Report
 
     def __str__(self) -> str:
-        return f"{self.result}, status {self.ending.status}\n{self.ending.output}".rstrip()
+        # A corrupted victim may print anything.
+        output = "".join(c for c in self.ending.output[-2000:] if c.isprintable() or c == "\n")
+        return f"{self.result}, status {self.ending.status}\n{output}".rstrip()

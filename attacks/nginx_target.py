@@ -15,7 +15,7 @@ from attacks.model import Corruption, Ending, Scene, Stage
 from attacks.targets import started
 from benchmarks import recipes, usage
 from benchmarks.server import PATIENCE
-from benchmarks.toolchain import Toolchain
+from benchmarks.toolchain import CFI, LOOSE_CFI, Toolchain
 
 _SYS_RT_SIGSUSPEND = "130"
 
@@ -63,7 +63,8 @@ class NginxMaster:
     """After the corruption its worker exits, which wakes the master and has it start another."""
 
     def build(self, toolchain: Toolchain) -> Path:
-        return recipes.build(recipes.NGINX, toolchain) / "objs" / "nginx"
+        usable = LOOSE_CFI if toolchain is CFI else toolchain
+        return recipes.build(recipes.NGINX, usable) / "objs" / "nginx"
 
     def run(self, program: Path, stage: Stage, corrupt: Corruption | None) -> Ending:
         own = stage.folder / "run"

@@ -1,5 +1,7 @@
 // A plain seccomp allow-list, for comparison. Preloaded, it confines the program before main to the
-// system call numbers in $ALLOWED_CALLS. Any other call ends the process with SIGSYS.
+// system call numbers in $ALLOWED_CALLS. Any other call ends the process with SIGSYS, or fails if
+// $OTHER_CALLS_FAIL is set.
+#include <errno.h>
 #include <seccomp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +15,8 @@ static void Require(int succeeded) {
 
 __attribute__((constructor)) static void Confine(void) {
   char* next = getenv("ALLOWED_CALLS");
-  scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+  const int kills = getenv("OTHER_CALLS_FAIL") == NULL;
+  scmp_filter_ctx filter = seccomp_init(kills ? SCMP_ACT_KILL_PROCESS : SCMP_ACT_ERRNO(ENOSYS));
   Require(next != NULL && filter != NULL);
   Require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0);
   while (*next != '\0') {

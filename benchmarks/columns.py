@@ -10,7 +10,15 @@ from pathlib import Path
 from benchmarks import programs
 from benchmarks.programs import Program
 from benchmarks.progress import require
-from benchmarks.toolchain import CET, CFI, MONITOR, PLAIN, PROTECTED, TRACKING_FILES, Toolchain
+from benchmarks.toolchain import (
+    CET,
+    LOOSE_CFI,
+    MONITOR,
+    PLAIN,
+    PROTECTED,
+    TRACKING_FILES,
+    Toolchain,
+)
 
 _HERE = Path(__file__).parent
 _BARE_STOP = Program("bare_stop", (_HERE / "bare_stop.c",), ("-lseccomp",))
@@ -27,7 +35,8 @@ def _watched_calls(protected: Path, files: bool) -> str:
 
 
 def _allow_list(protected: Path, _files: bool) -> list[str]:
-    return programs.allow_list(protected)
+    # A list made before the start lacks the calls of what is loaded later, such as NSS modules.
+    return [*programs.allow_list(protected), "OTHER_CALLS_FAIL=1"]
 
 
 def _bare_stop(protected: Path, files: bool) -> list[str]:
@@ -62,7 +71,7 @@ _THREE = "call-type,control-flow,arguments"
 COLUMNS = (
     Column("plain", "Plain"),
     Column("noise", "Plain again (the noise)"),
-    Column("cfi", "clang CFI", CFI),
+    Column("cfi", "clang CFI", LOOSE_CFI),
     Column("cet", "CET code generation", CET),
     Column("instrumented", "Instrumented, unmonitored", PROTECTED),
     Column("call-type", "+ call type", PROTECTED, "--contexts=call-type"),

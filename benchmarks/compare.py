@@ -76,17 +76,20 @@ class _Subject:
         except _FAILURES as error:
             if self.column is BASELINE:
                 raise StepError(f"the plain build failed: {error}") from error
-            self.failure = str(error).strip() or type(error).__name__
+            said = self.instance.output()[:2000] if self.instance else ""
+            self.failure = f"{said}{str(error) or type(error).__name__}".strip()
             say(f"    {self.column.heading} failed: {self.failure}")
 
     def run(self, seconds: float) -> tuple[Round, float] | None:
         """The round, and the CPU seconds of an operation in it."""
         with self.attempt():
             assert self.instance is not None
-            before = usage.tree_cpu_seconds(self.instance.pid)
+            lasting = usage.tree(self.instance.pid)
+            before = usage.process_cpu_seconds(*lasting)
             done = self.instance.load(seconds)
             self.operations += done.operations
-            return done, (usage.tree_cpu_seconds(self.instance.pid) - before) / done.operations
+            used = usage.process_cpu_seconds(*lasting) - before + done.children_cpu_seconds
+            return done, used / done.operations
         return None
 
     def figures(self) -> Figures:

@@ -51,3 +51,5 @@ TRACKING_FILES = PROTECTED.variant("protected-files", "-fbastion-track-files")
 CET = PLAIN.variant("cet", "-fcf-protection=full")
 # A failed check is an illegal instruction.
 CFI = PLAIN.variant("cfi", "-fsanitize=cfi", "-fvisibility=hidden")
+# nginx calls filters through pointers of other types, and cannot serve a request under plain CFI.
+LOOSE_CFI = CFI.variant("loose-cfi", "-fsanitize-cfi-icall-generalize-pointers")

@@ -1,7 +1,6 @@
 """What running processes use, as /proc tells it."""
 
 import contextlib
-import os
 import re
 import time
 from pathlib import Path
@@ -29,14 +28,12 @@ def cpu_seconds(*pids: int) -> float:
     return sum(int(text.split()[0]) for pid in pids for text in _per_task(pid, "schedstat")) / 1e9
 
 
-def tree_cpu_seconds(pid: int) -> float:
-    """Of a process and its descendants, with their ended threads and the children they reaped."""
+def process_cpu_seconds(*pids: int) -> float:
+    """Unlike `cpu_seconds`, it counts the threads that have ended."""
     total = 0.0
-    for each in tree(pid):
+    for pid in pids:
         with contextlib.suppress(OSError):
-            fields = Path(f"/proc/{each}/stat").read_text().rpartition(")")[2].split()
-            reaped = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-            total += reaped + time.clock_gettime(~each << 3 | 2)  # As clock_getcpuclockid gives it.
+            total += time.clock_gettime(~pid << 3 | 2)  # As clock_getcpuclockid gives it.
     return total
 
 

@@ -33,6 +33,7 @@ class Round:
     operations: int
     seconds: float
     p99_seconds: float
+    children_cpu_seconds: float = 0  # Of processes that came and went within the round.
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Instance:
     pid: int  # All its processes are this one and its descendants.
     load: Callable[[float], Round]  # Takes seconds. The client inherits the calling thread's core.
     stop: Callable[[], Report]  # For a monitored one.
+    output: Callable[[], str] = str
 
 
 @dataclass(frozen=True)
@@ -84,11 +86,11 @@ def _start_nginx(launch: Launch, keep_alive: bool) -> Iterator[Instance]:
         return Round(served.requests, served.seconds, served.p99_seconds)
 
     with nginx_for(launch) as server:
-        yield Instance(server.process.pid, load, server.stop)
+        yield Instance(server.process.pid, load, server.stop, server.output)
 
 
-def _download(server: Vsftpd) -> float:
-    """One client's whole visit, in seconds."""
+def _download(server: Vsftpd, lasting: set[int]) -> tuple[float, float]:
+    """The seconds of one client's visit, and the CPU seconds of its session's processes."""
     start, received, room = time.monotonic(), 0, bytearray(1 << 20)
     with server.connect() as client:
         client.voidcmd("TYPE I")
@@ -97,24 +99,31 @@ def _download(server: Vsftpd) -> float:
             while count := data.recv_into(room, len(room), socket.MSG_TRUNC):
                 received += count
         client.voidresp()
+        seconds = time.monotonic() - start
+        # Nothing reaps one of them, so their time has to be read while they live.
+        used = usage.process_cpu_seconds(*set(usage.tree(server.process.pid)) - lasting)
     require(received == _DOWNLOAD_BYTES, f"a download ended after {received:,} bytes")
-    return time.monotonic() - start
+    return seconds, used
 
 
 def _await_sessions(server: Server, idle: int) -> None:
-    """A session's CPU time is added to the listener's only once it has been reaped."""
-    server.wait_until(lambda: len(usage.tree(server.process.pid)) <= idle, "the sessions to end")
+    deadline = time.monotonic() + PATIENCE
+    while len(usage.tree(server.process.pid)) > idle:
+        require(time.monotonic() < deadline, "a session of vsftpd does not end")
+        time.sleep(0.001)
 
 
 @contextlib.contextmanager
 def _start_vsftpd(launch: Launch) -> Iterator[Instance]:
     def load(seconds: float) -> Round:
-        times = [_download(server)]
-        while sum(times) < seconds or len(times) < 2:
-            times.append(_download(server))
-        _await_sessions(server, idle)
+        lasting, end = set(usage.tree(server.process.pid)), time.monotonic() + seconds
+        visits: list[tuple[float, float]] = []
+        while time.monotonic() < end or len(visits) < 2:
+            visits.append(_download(server, lasting))
+            _await_sessions(server, idle)
+        times, used = zip(*visits, strict=True)
         p99 = statistics.quantiles(times, n=100, method="inclusive")[-1]
-        return Round(len(times), sum(times), p99)
+        return Round(len(times), sum(times), p99, sum(used))
 
     # One file serves all the servers of a run, so that they share its pages.
     large = launch.folder.parent / "large"
@@ -128,7 +137,7 @@ def _start_vsftpd(launch: Launch) -> Iterator[Instance]:
         listener = str(server.program.resolve())
         idle = 1 if os.path.realpath(f"/proc/{server.process.pid}/exe") == listener else 2
         _await_sessions(server, idle)
-        yield Instance(server.process.pid, load, server.stop)
+        yield Instance(server.process.pid, load, server.stop, server.output)
 
 
 def _build_orders(toolchain: Toolchain) -> Path:
