@@ -44,17 +44,23 @@ add_library(bastion_metadata STATIC
   analysis/dynamic_tables.cpp
   analysis/effect.cpp
   analysis/frame_rules.cpp
+  analysis/handed_functions.cpp
   analysis/instruction.cpp
   analysis/jump_tables.cpp
+  analysis/landmarks.cpp
   analysis/machine_state.cpp
   analysis/references.cpp
+  analysis/stack_moves.cpp
   analysis/unwind_tables.cpp
   analysis/value_flow.cpp
+  graph/automaton.cpp
   graph/call_types.cpp
   graph/edges.cpp
   graph/linkage.cpp
+  graph/paths.cpp
   graph/reachability.cpp
   graph/syscall_origin.cpp
+  graph/syscall_sites.cpp
   link/build_policy.cpp
   link/placement.cpp
   link/rewrite_elf.cpp)

@@ -5,6 +5,7 @@
 #include "metadata/analysis/analyse.h"
 #include "metadata/error.h"
 #include "metadata/facts.h"
+#include "metadata/late_facts.h"
 #include "metadata/text.h"
 
 namespace bastion {
@@ -47,7 +48,8 @@ Module::Module(ElfImage image, std::optional<Policy> policy, Mapping map, MapSou
       map_(std::move(map)),
       code_(policy_ ? policy_->code() : CodeMap(map_.bytes())),
       map_source_(source),
-      kind_(KindOf(image_)) {
+      kind_(KindOf(image_)),
+      late_(std::make_unique<LateFacts>(*this)) {
   for (const Door& door : Doors()) {
     for (const code::Export& symbol : code_.ExportsHashed(HashName(door.name))) {
       if (code_.Text(symbol.name()) != door.name) continue;
@@ -56,6 +58,8 @@ Module::Module(ElfImage image, std::optional<Policy> policy, Mapping map, MapSou
     }
   }
 }
+
+Module::~Module() = default;
 
 const facts::Site* Module::SiteAt(LinkAddress end) const {
   if (!policy_) return nullptr;

@@ -22,6 +22,7 @@ enum class MapSource : uint8_t {
   kAnalysis,       // Its machine code was analysed just now.
 };
 
+class LateFacts;
 class Module;
 using ModulePtr = std::shared_ptr<const Module>;
 
@@ -35,6 +36,7 @@ class Module {
 
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
+  ~Module();
 
   const ElfImage& image() const { return image_; }
   const std::string& name() const { return image_.name(); }
@@ -43,6 +45,8 @@ class Module {
   const CodeMap& code() const { return code_; }
   const Policy* policy() const { return policy_ ? &*policy_ : nullptr; }
   const facts::SourceFacts* facts() const { return policy_ ? policy_->facts() : nullptr; }
+
+  LateFacts& late() const { return *late_; }
 
   // The source-level site of the call that ends at an address; null if it has none.
   const facts::Site* SiteAt(LinkAddress end) const;
@@ -65,6 +69,7 @@ class Module {
   MapSource map_source_;
   ModuleKind kind_;
   std::map<FunctionIndex, const Door*> doors_;
+  std::unique_ptr<LateFacts> late_;
 };
 
 }  // namespace bastion

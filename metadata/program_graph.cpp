@@ -3,14 +3,18 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <list>
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "metadata/facts.h"
+#include "metadata/graph/automaton.h"
 #include "metadata/graph/call_types.h"
 #include "metadata/graph/syscall_origin.h"
+#include "metadata/graph/syscall_sites.h"
+#include "metadata/late_facts.h"
 
 namespace bastion {
 namespace {
@@ -19,6 +23,7 @@ using graph::Arrival;
 using graph::Member;
 
 constexpr size_t kMaxDeparted = 64;
+constexpr size_t kMaxAutomata = 16;
 constexpr size_t kTracedFrames = 5;
 
 // Remembers answers by a key of a few words. A program can choose the keys, so it is bounded.
@@ -52,12 +57,13 @@ uint64_t WordOf(const Module* module) { return reinterpret_cast<uintptr_t>(modul
 
 // makecontext takes the address of just one function. Under a shadow stack, a helper makes a call
 // within itself to get a return address onto both stacks.
-std::vector<CodePoint> FindContextReturns(std::span<const Member> members) {
+std::vector<CodePoint> FindContextReturns(std::span<const Member> members,
+                                          const graph::Reachability& reachability) {
   std::vector<CodePoint> returns;
   for (const Member& member : members) {
     const CodeMap& code = member.code();
     const auto maker = member.is_system() ? code.FindExport("makecontext") : std::nullopt;
-    if (!maker) continue;
+    if (!maker || reachability.ReachOf(member.NodeOf(*maker)) == Reach::kNever) continue;
     for (const code::Target& take : code.TakesOf(*maker)) {
       if (take.kind() != code::TargetKind::Function) continue;
       returns.push_back({member.module.get(), code.RangeOf(take.index()).start});
@@ -95,7 +101,8 @@ struct ProgramGraph::State {
       : linkage(std::move(members)),
         reachability(linkage),
         edges(linkage, reachability),
-        context_returns(FindContextReturns(linkage.members())) {}
+        paths(linkage),
+        context_returns(FindContextReturns(linkage.members(), reachability)) {}
 
   static GraphPtr MakeGraph(std::vector<Member> members) {
     return GraphPtr(new ProgramGraph(std::make_unique<State>(std::move(members))));
@@ -114,7 +121,11 @@ struct ProgramGraph::State {
   graph::Linkage linkage;
   graph::Reachability reachability;
   graph::Edges edges;
+  graph::Paths paths;
   std::vector<CodePoint> context_returns;
+  std::optional<std::vector<SyscallSite>> syscall_sites;
+  std::optional<std::vector<FunctionRef>> stack_switches;
+  std::list<graph::Automaton> automata;  // The newest first.
   Memo<4, Edge> known_edges;
   Memo<(2 * kTracedFrames) + 1, SyscallOrigin> known_origins;
   Memo<1, bool> known_export_users;
@@ -253,6 +264,45 @@ const SyscallOrigin& ProgramGraph::TraceSyscall(int number,
   }
   return state_->known_origins.Get(
       key, [&] { return graph::FindSyscallOrigin(state_->linkage, state_->edges, number, stack); });
+}
+
+std::span<const SyscallSite> ProgramGraph::syscall_sites() const {
+  auto& sites = state_->syscall_sites;
+  if (!sites) sites = graph::FindSyscallSites(state_->linkage, state_->reachability);
+  return *sites;
+}
+
+const SyscallSite* ProgramGraph::SyscallSiteAt(CodePoint point) const {
+  const auto sites = syscall_sites();
+  const auto found = std::ranges::lower_bound(sites, std::pair(point.module, point.address), {},
+                                              &SyscallSite::key);
+  return found != sites.end() && found->point == point ? &*found : nullptr;
+}
+
+graph::Automaton& ProgramGraph::AutomatonFor(const SyscallSet& watched) const {
+  std::list<graph::Automaton>& automata = state_->automata;
+  const auto found = std::ranges::find(automata, watched, &graph::Automaton::watched);
+  if (found != automata.end()) return *found;
+  if (automata.size() == kMaxAutomata) automata.pop_back();
+  return automata.emplace_front(state_->linkage, state_->edges, state_->paths, watched);
+}
+
+std::span<const FunctionRef> ProgramGraph::stack_switches() const {
+  if (state_->stack_switches) return *state_->stack_switches;
+  std::vector<FunctionRef> switches;
+  for (const ModulePtr& module : modules()) {
+    if (module->kind() != ModuleKind::kOrdinary) continue;
+    for (const FunctionIndex function : module->late().stack_moves().switches) {
+      if (ReachOf({module.get(), function}) != Reach::kNever) {
+        switches.push_back({module.get(), function});
+      }
+    }
+  }
+  return state_->stack_switches.emplace(std::move(switches));
+}
+
+graph::Parts ProgramGraph::parts() const {
+  return {state_->linkage, state_->reachability, state_->edges, state_->paths};
 }
 
 }  // namespace bastion

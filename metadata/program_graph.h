@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "metadata/address.h"
@@ -79,6 +80,31 @@ struct CallTypes {
   SyscallSet indirect;
 };
 
+// A syscall instruction in reachable code.
+struct SyscallSite {
+  CodePoint point;     // Just after it.
+  SyscallSet numbers;  // What it names itself, or what reachable callers pass to it.
+  bool is_wrapper;     // It takes the number as a parameter.
+
+  auto key() const { return std::pair(point.module, point.address); }
+};
+
+namespace graph {
+class Automaton;
+class Edges;
+class Linkage;
+class Paths;
+class Reachability;
+
+// For the analyses in metadata/graph that look at a whole graph.
+struct Parts {
+  const Linkage& linkage;
+  const Reachability& reachability;
+  const Edges& edges;
+  Paths& paths;
+};
+}  // namespace graph
+
 class ProgramGraph;
 using GraphPtr = std::shared_ptr<const ProgramGraph>;
 
@@ -123,6 +149,18 @@ class ProgramGraph {
   // wrapper takes the number or an argument as a parameter, its callers are consulted. The result
   // is good until the next call.
   const SyscallOrigin& TraceSyscall(int number, std::span<const CodePoint> stack) const;
+
+  // Sorted by module and address. A computed number is in no site's set.
+  std::span<const SyscallSite> syscall_sites() const;
+  const SyscallSite* SyscallSiteAt(CodePoint point) const;  // Null if there is none.
+
+  // The order in which these calls can be made. The result is good until the next call.
+  graph::Automaton& AutomatonFor(const SyscallSet& watched) const;
+
+  // The functions that can run, outside glibc, and that leave one stack for another.
+  std::span<const FunctionRef> stack_switches() const;
+
+  graph::Parts parts() const;
 
  private:
   struct State;

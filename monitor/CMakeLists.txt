@@ -9,11 +9,15 @@ add_library(bastion_checks STATIC
   control_flow.cpp
   door_check.cpp
   exec_promise.cpp
+  flow.cpp
   forgery.cpp
+  hidden_calls.cpp
   layout.cpp
   memory.cpp
   module_cache.cpp
+  origin.cpp
   own_filters.cpp
+  own_stacks.cpp
   pointee.cpp
   pointee_check.cpp
   pointee_copies.cpp
@@ -40,6 +44,7 @@ add_library(bastion_monitor STATIC
   line_sink.cpp
   mapping_watch.cpp
   options.cpp
+  origin_watch.cpp
   proc_files.cpp
   process_memory.cpp
   report.cpp

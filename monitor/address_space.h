@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "monitor/flow_history.h"
 #include "monitor/layout.h"
 #include "monitor/process_memory.h"
 #include "monitor/range_set.h"
@@ -23,10 +24,12 @@ struct AddressSpace {
   ProcessMemory memory;
   // The threads that can run in it. The child of a vfork stands in for its parent.
   unsigned sharers = 0;
+  FlowHistory flow;
 
   std::shared_ptr<AddressSpace> Fork() const {
     auto copy = std::make_shared<AddressSpace>(
         AddressSpace{is_protected, layout, history, table, table_memory, vault});
+    copy->flow = flow;
     copy->history.ForgetRoots();
     copy->vault.ReleaseAll();
     return copy;

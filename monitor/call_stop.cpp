@@ -11,8 +11,10 @@
 #include "monitor/filter.h"
 #include "monitor/forgery.h"
 #include "monitor/guards.h"
+#include "monitor/hidden_calls.h"
 #include "monitor/judge.h"
 #include "monitor/mapping_watch.h"
+#include "monitor/origin_watch.h"
 #include "monitor/pointee_copies.h"
 
 namespace bastion::monitor {
@@ -131,9 +133,10 @@ class CallStop {
   // Returns false if the task has been killed.
   bool Judge() {
     session_.shadow_stack.Observe(task_.tracee);
-    if (!NeedsCheck(session_.options, space_.layout, call_.number)) return true;
+    if (!NeedsCheck(session_.options, space_.layout, call_.number)) return JudgeOrigin();
     ++session_.reporter.counts().checked[call_.number];
     if (!readable_) {
+      task_.flow().LoseTrack();
       return session_.Settle(task_, "guard", SyscallName(call_.number),
                              Verdict::Unverified("the monitor may not read this process's memory; "
                                                  "give it CAP_SYS_PTRACE"),
@@ -143,10 +146,17 @@ class CallStop {
     if (!session_.options.sensitive[call_.number]) space_.layout.DropUnloaded(session_.memory);
     UnwindOnce();
     ShadowTable shadow(session_.memory, space_.table);
-    judgement_ =
-        JudgeCall(session_.options, {call_, session_.stack, space_.layout, session_.memory, shadow},
-                  task_.promise.get());
+    judgement_ = JudgeCall(session_.options,
+                           {call_, session_.stack, space_.layout, session_.memory, shadow}, task_);
     return judgement_.verdict.passed() || Settle(judgement_.context, judgement_.verdict);
+  }
+
+  bool JudgeOrigin() {
+    const Process& process = *task_.process;
+    const bool is_judged = process.steps_for_origin && process.unchecked[call_.number];
+    if (!session_.options.contexts.origin || is_judged) return true;
+    unwound_ = true;
+    return CheckOriginAlone(session_, task_, registers_);
   }
 
   SyscallSet UnwatchedCalls() const {
@@ -179,6 +189,7 @@ class CallStop {
   }
 
   void WatchProtected() {
+    OfferOriginFilter(session_, task_, OriginModule(), injector_);
     if (MapsFileCode(call_)) UnwindOnce();
     pending_.on_success =
         WatchMappings(session_, task_, call_, OriginModule(), session_.stack, window_);
@@ -216,6 +227,7 @@ class CallStop {
     // A filter that the monitor could not read is taken to forbid everything that it might inject.
     const BpfProgram filter = ReadFilter(session_.memory, ProcessAddress(call_.arguments[2]))
                                   .value_or(BpfProgram{BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO)});
+    if (session_.options.contexts.flow) task_.process->hidden |= CallsHiddenBy(filter);
     OwnFilters alone;
     alone.Add(filter);
     if (space_.is_protected && !alone.Allow(Vault::MappingCall(), registers_.rip)) {

@@ -35,6 +35,7 @@ Place CodeIndex::Describe(LinkAddress address, LinkAddress instruction) {
   place.facts = module_->FactsOf(*place.function);
   place.door = module_->DoorAt(*place.function);
   place.rule = UnwindRule::FromCfi(cfi_.get(), instruction);
+  place.has_own_unwind_data = place.rule.has_value();
   if (!place.rule) {
     const code::FrameRule* derived = code.FrameRuleAt(instruction);
     if (derived != nullptr) place.rule = UnwindRule::FromAnalysis(*derived);

@@ -20,6 +20,7 @@ struct Place {
   const facts::Site* site = nullptr;
   const Door* door = nullptr;  // The door that the function is.
   std::optional<UnwindRule> rule;
+  bool has_own_unwind_data = false;  // The rule is not the analysis's.
   bool follows_call = false;
   bool follows_syscall = false;
   bool returns_from_signal = false;  // The code there is what a signal handler returns to.

@@ -5,6 +5,7 @@
 #include "monitor/arguments.h"
 #include "monitor/call_type.h"
 #include "monitor/control_flow.h"
+#include "monitor/origin.h"
 
 namespace bastion::monitor {
 
@@ -26,7 +27,7 @@ void UnwindForCheck(Session& session, Task& task, const Registers& registers) {
   Unwind(registers, session.memory, space.layout, space.history, session.stack);
 }
 
-Judgement JudgeCall(const Options& options, const Snapshot& snapshot, const ExecPromise* promise) {
+Judgement JudgeCall(const Options& options, const Snapshot& snapshot, Task& task) {
   Judgement judgement;
   const auto survives = [&](std::string_view context, Verdict verdict) {
     if (verdict.outcome > judgement.verdict.outcome) {
@@ -36,12 +37,20 @@ Judgement JudgeCall(const Options& options, const Snapshot& snapshot, const Exec
     return !judgement.verdict.violated();
   };
   const Contexts& contexts = options.contexts;
+  // The automaton moves on even if another context objects, since audit mode lets the call run.
+  Verdict flow;
+  if (contexts.flow && options.sensitive[snapshot.call.number]) {
+    flow = CheckFlow(
+        snapshot, {task.flow(), options.sensitive & ~task.process->hidden, task.wait.following()});
+  }
   if (contexts.call_type && !survives("call-type", CheckCallType(snapshot))) return judgement;
   if (contexts.control_flow && !survives("control-flow", CheckControlFlow(snapshot))) {
     return judgement;
   }
+  if (contexts.origin && !survives("origin", CheckOrigin(snapshot))) return judgement;
+  if (!survives("flow", std::move(flow))) return judgement;
   if (!contexts.arguments) return judgement;
-  ArgumentsResult result = CheckArguments(snapshot, promise);
+  ArgumentsResult result = CheckArguments(snapshot, task.promise.get());
   // In audit mode the call runs all the same, and then with just what was reported.
   judgement.exposed = result.exposed || result.verdict.violated();
   if (!survives("arguments", std::move(result.verdict))) return judgement;

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "monitor/exec_promise.h"
+#include "monitor/flow.h"
 #include "monitor/options.h"
 #include "monitor/session.h"
 #include "monitor/snapshot.h"
@@ -24,6 +25,6 @@ bool NeedsCheck(const Options& options, const Layout& layout, int number);
 // Unwinds into the session's stack, and makes sure that the graph has all the code on it.
 void UnwindForCheck(Session& session, Task& task, const Registers& registers);
 
-Judgement JudgeCall(const Options& options, const Snapshot& snapshot, const ExecPromise* promise);
+Judgement JudgeCall(const Options& options, const Snapshot& snapshot, Task& task);
 
 }  // namespace bastion::monitor

@@ -121,10 +121,13 @@ Effect WatchMappings(Session& session, Task& task, const Syscall& call, const Mo
     case SYS_sigaltstack: {
       const auto given =
           range.start.value() != 0 ? session.memory.Get<stack_t>(range.start) : std::nullopt;
-      if (!given || (given->ss_flags & SS_DISABLE) != 0) return {};
-      const ProcessAddress start(reinterpret_cast<uint64_t>(given->ss_sp));
-      space.history.AddAlternateStack({start, given->ss_size});
-      return {};
+      if (!given) return {};
+      const ProcessRange stack{ProcessAddress(reinterpret_cast<uint64_t>(given->ss_sp)),
+                               (given->ss_flags & SS_DISABLE) != 0 ? 0 : given->ss_size};
+      return [&task, stack](uint64_t) {
+        task.space->history.RetireAlternateStack(std::exchange(task.alternate_stack, stack));
+        task.space->history.AddAlternateStack(stack);
+      };
     }
     default:
       return {};

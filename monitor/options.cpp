@@ -1,5 +1,7 @@
 #include "monitor/options.h"
 
+#include <sys/syscall.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -72,7 +74,8 @@ void AddOptions(CLI::App& app, Options& options) {
   };
   AddChoice(app, "--mode", "enforce", "audit", options.audit,
             "audit reports a violation and lets the call run");
-  add("--contexts", "LIST", "call-type, control-flow, arguments, all (the default) or none",
+  add("--contexts", "LIST",
+      "call-type, control-flow and arguments (the default); origin, flow, all or none",
       [&](const std::string& list) { options.contexts = ParseContexts(list); });
   add("--sensitive", "LIST",
       "Calls to check: names, @default, @paper, @files, @all; a leading + adds to @default",
@@ -113,16 +116,21 @@ Contexts ParseContexts(std::string_view list) {
   if (list == "none") return contexts;
   for (const std::string& name : SplitList(list)) {
     if (name == "all") {
-      contexts = {};
+      contexts = {true, true, true, true, true};
     } else if (name == "call-type") {
       contexts.call_type = true;
     } else if (name == "control-flow") {
       contexts.control_flow = true;
     } else if (name == "arguments") {
       contexts.arguments = true;
+    } else if (name == "origin") {
+      contexts.origin = true;
+    } else if (name == "flow") {
+      contexts.flow = true;
     } else {
       throw UsageError("--contexts: '" + name +
-                       "' is not call-type, control-flow, arguments, all, or none by itself");
+                       "' is not call-type, control-flow, arguments, origin, flow, all, "
+                       "or none by itself");
     }
   }
   return contexts;
@@ -162,6 +170,8 @@ std::optional<Options> ParseOptions(std::vector<std::string> words) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
+  // The flow context has to see where a signal handler returns to.
+  if (options.contexts.flow) options.sensitive.set(SYS_rt_sigreturn);
   if (options.command.empty()) throw UsageError("no program to run");
   return options;
 }

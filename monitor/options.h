@@ -14,8 +14,10 @@ struct Contexts {
   bool call_type = true;
   bool control_flow = true;
   bool arguments = true;
+  bool origin = false;
+  bool flow = false;
 
-  bool any() const { return call_type || control_flow || arguments; }
+  bool any() const { return call_type || control_flow || arguments || origin || flow; }
   bool operator==(const Contexts&) const = default;
 };
 

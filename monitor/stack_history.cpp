@@ -8,6 +8,7 @@ namespace bastion::monitor {
 namespace {
 
 constexpr uint64_t kRootSlack = 256;  // Start-up code pushes or pops a few words.
+constexpr uint64_t kMainStackRoom = uint64_t{64} << 20;  // The kernel maps nothing else there.
 constexpr uint64_t kMaxDeliveries = 8192;
 
 // How far below the interrupted stack pointer the kernel may put a signal frame.
@@ -24,9 +25,13 @@ void StackHistory::RemoveRoot(ProcessAddress root) {
 }
 
 // Any thread's root will do, since swapcontext can move a stack from one thread to another.
-bool StackHistory::IsAtRoot(ProcessAddress sp) const {
+std::optional<ProcessAddress> StackHistory::RootAt(ProcessAddress sp) const {
   const auto near = roots_.lower_bound(sp - kRootSlack);
-  return near != roots_.end() && *near <= sp + kRootSlack;
+  return near != roots_.end() && *near <= sp + kRootSlack ? std::optional(*near) : std::nullopt;
+}
+
+bool StackHistory::IsOnMainStack(ProcessAddress address) const {
+  return main_root_ - address < kMainStackRoom;
 }
 
 void StackHistory::AddDelivery(const Registers& interrupted) {
@@ -40,20 +45,20 @@ void StackHistory::AddDelivery(const Registers& interrupted) {
   std::erase_if(deliveries_, [&](const auto& entry) { return entry.second.serial < *oldest_kept; });
 }
 
-const FrameRegisters* StackHistory::FindDelivery(ProcessAddress frame, ProcessAddress sp,
-                                                 ProcessAddress pc) const {
+const Delivery* StackHistory::FindDelivery(ProcessAddress frame, ProcessAddress sp,
+                                           ProcessAddress pc) const {
   const bool on_alternate_stack = alternate_stacks_.Contains(frame);
   const auto fits = [&](const Delivery& delivery) {
     return on_alternate_stack || delivery.registers.sp() - frame <= SignalFrameReach();
   };
   const auto found = deliveries_.find(sp);
-  if (found != deliveries_.end() && fits(found->second)) return &found->second.registers;
+  if (found != deliveries_.end() && fits(found->second)) return &found->second;
   const Delivery* latest = nullptr;
   for (const auto& [key, delivery] : deliveries_) {
     if (delivery.registers.pc() != pc || !fits(delivery)) continue;
     if (latest == nullptr || delivery.serial > latest->serial) latest = &delivery;
   }
-  return latest != nullptr ? &latest->registers : nullptr;
+  return latest;
 }
 
 }  // namespace bastion::monitor

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "monitor/range_set.h"
@@ -11,33 +12,45 @@
 
 namespace bastion::monitor {
 
+struct Delivery {
+  FrameRegisters registers;  // As the signal found them.
+  uint64_t serial;           // From 1.
+};
+
 class StackHistory {
  public:
   // A root is the stack pointer with which a thread started.
-  void AddRoot(ProcessAddress root) { roots_.insert(root); }
+  void AddRoot(ProcessAddress root) {
+    roots_.insert(root);
+    if (main_root_ == ProcessAddress()) main_root_ = root;
+  }
   void RemoveRoot(ProcessAddress root);
   void ForgetRoots() { roots_.clear(); }
-  // Whether the first frame of a thread may have this stack pointer.
-  bool IsAtRoot(ProcessAddress sp) const;
+  // The root of the thread whose first frame may have this stack pointer.
+  std::optional<ProcessAddress> RootAt(ProcessAddress sp) const;
   bool IsRoot(ProcessAddress sp) const { return roots_.contains(sp); }
+  // The first root is that of the stack which the kernel made.
+  bool IsOnMainStack(ProcessAddress address) const;
 
-  void AddAlternateStack(ProcessRange stack) { alternate_stacks_.Add(stack); }
+  void AddAlternateStack(ProcessRange stack) {
+    alternate_stacks_.Add(stack);
+    retired_stacks_.Remove(stack);
+  }
+  // Coroutine libraries get onto a new stack by having a handler run there once.
+  void RetireAlternateStack(ProcessRange stack) { retired_stacks_.Add(stack); }
+  bool IsOnRetiredStack(ProcessAddress address) const { return retired_stacks_.Contains(address); }
+
   void AddDelivery(const Registers& interrupted);
 
-  // The registers that were interrupted by the signal whose frame lies at `frame` and holds this
-  // stack pointer and program counter; null if the monitor delivered no such signal. A handler may
-  // have changed one of the two.
-  const FrameRegisters* FindDelivery(ProcessAddress frame, ProcessAddress sp,
-                                     ProcessAddress pc) const;
+  // The signal whose frame lies at `frame` and holds this stack pointer and program counter; null
+  // if the monitor delivered no such signal. A handler may have changed one of the two.
+  const Delivery* FindDelivery(ProcessAddress frame, ProcessAddress sp, ProcessAddress pc) const;
 
  private:
-  struct Delivery {
-    FrameRegisters registers;
-    uint64_t serial;
-  };
-
+  ProcessAddress main_root_;
   std::multiset<ProcessAddress> roots_;
   RangeSet alternate_stacks_;
+  RangeSet retired_stacks_;
   // By stack pointer. Handlers return without a stop, but a later signal at the same depth shows
   // that the earlier one is over.
   std::map<ProcessAddress, Delivery> deliveries_;

@@ -18,6 +18,8 @@
 
 namespace bastion::monitor {
 
+enum class OriginFilter : uint8_t { kNone, kByAddress, kStopsEveryCall };
+
 struct Process {
   pid_t pid = 0;
   std::string name;
@@ -26,6 +28,12 @@ struct Process {
   bool ended = false;
   SyscallSet unchecked;  // What the monitor's filters let through, guards aside.
   OwnFilters own_filters;
+  SyscallSet hidden;  // What other filters may answer without a stop.
+
+  // See origin_watch.h.
+  OriginFilter origin_filter = OriginFilter::kNone;
+  bool steps_for_origin = false;
+  bool awaits_origin_filter = false;
 };
 
 // A call that is making a child, with all that the child inherits.
@@ -59,9 +67,14 @@ struct Task {
   std::unique_ptr<Birth> birth;   // While it is making a child.
   std::optional<PendingCall> pending;
   InterruptedWait wait;
+  ProcessRange alternate_stack;
+  std::optional<FlowHistory> borrowed_flow;  // While it stands in for its parent.
+
+  FlowHistory& flow() { return borrowed_flow ? *borrowed_flow : space->flow; }
 
   void Resume(int signal = 0) const {
-    const bool stepping = pending || birth || strict_seccomp || wait.following();
+    const bool stepping =
+        pending || birth || strict_seccomp || wait.following() || process->steps_for_origin;
     stepping ? tracee.ContinueToSyscall(signal) : tracee.Continue(signal);
   }
 

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "metadata/error.h"
+#include "monitor/hidden_calls.h"
 
 namespace bastion::monitor {
 namespace {
@@ -31,6 +32,7 @@ bool Resembles(const Registers& child, const Registers& parent) {
 
 Task& TaskTable::AddFirst(pid_t pid, const SyscallSet& unchecked) {
   auto process = std::make_shared<Process>(Process{.pid = pid, .unchecked = unchecked});
+  if (HasOuterFilter()) process->hidden.set();
   main_ = pid;
   Task& task = tasks_.emplace(pid, Task{Tracee(pid), process}).first->second;
   task.space = std::make_shared<AddressSpace>();
@@ -88,6 +90,8 @@ void TaskTable::Start(Task& task) {
   Registers registers = task.tracee.GetRegisters();
   task.root = registers.rsp == birth->registers.rsp ? birth->root : ProcessAddress(registers.rsp);
   task.space->history.AddRoot(task.root);
+  if (task.stands_in_for_parent) task.borrowed_flow = FlowHistory::Borrowing(task.space->flow);
+  if (task.root != birth->root) task.space->flow.Forget(task.root);
   task.space->memory.Through(task.tracee).Secure();
   if (!birth->arguments_replaced) return;
   Syscall::In(birth->registers).PutArgumentsIn(registers);
@@ -136,6 +140,7 @@ std::optional<WaitEvent> TaskTable::TakeReleased() {
 void TaskTable::Leave(Task& task) {
   task.EndPendingCall();
   if (!task.origin) task.space->history.RemoveRoot(task.root);
+  if (!task.stands_in_for_parent) task.space->flow.Forget(task.root);
   if (!task.stands_in_for_parent) --task.space->sharers;
   if (!task.birth) return;
   abandoned_.push_front(std::make_unique<Birth>(*task.birth));

@@ -7,6 +7,8 @@
 #include "monitor/call_stop.h"
 #include "monitor/exec_stop.h"
 #include "monitor/exit_status.h"
+#include "monitor/hidden_calls.h"
+#include "monitor/origin_watch.h"
 
 namespace bastion::monitor {
 namespace {
@@ -30,6 +32,12 @@ int Tracer::Status() const {
 }
 
 int Tracer::Run() {
+  if (session_.options.contexts.flow && HasOuterFilter()) {
+    session_.reporter.Note("outer-filter", first_,
+                           {{"reason",
+                             "the monitor runs under a seccomp filter that may answer any "
+                             "call unseen, so the flow context lets calls be skipped"}});
+  }
   while (!session_.waiter.finished()) {
     if (const auto event = session_.waiter.Next(session_.tasks.size())) Handle(*event);
     if (SignalRelay::has_work()) relay_.PassOn([this] { CatchUp(); });
@@ -72,6 +80,7 @@ void Tracer::Dispatch(const WaitEvent& event) {
     case PTRACE_EVENT_VFORK:
       return OnBirth(*task);
     case PTRACE_EVENT_EXEC:
+      RestartOriginWatch(session_, *task->process);
       return OnExec(session_, session_.tasks.Exec(event.tid, task->tracee.EventMessage()));
     case PTRACE_EVENT_STOP:
       return OnStop(*task, event);
@@ -120,6 +129,8 @@ void Tracer::OnSyscallBoundary(Task& task) {
   if (entering && task.strict_seccomp && !IsAllowedInStrictSeccomp(info)) {
     return static_cast<void>(kill(task.process->pid, SIGKILL));
   }
+  if (entering && task.process->steps_for_origin && !CheckOriginAtEntry(session_, task, info))
+    return;
   if (task.wait.following()) {
     entering ? task.wait.OnEntry(task.tracee, task.space->memory) : task.wait.OnExit(task.tracee);
   }

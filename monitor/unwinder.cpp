@@ -4,6 +4,8 @@
 
 #include <cstddef>
 
+#include "monitor/own_stacks.h"
+
 namespace bastion::monitor {
 namespace {
 
@@ -15,6 +17,7 @@ class Walk {
 
   void Run() {
     stack_.frames.clear();
+    stack_.handling.reset();
     stack_.frames.push_back(
         {registers_.pc(), {}, PlaceAfter(registers_.pc()), FrameKind::kSyscall});
     if (const Place* first = stack_.frames.front().place; first && first->ends_signal_return) {
@@ -23,13 +26,27 @@ class Walk {
     }
     while (Leave(stack_.frames.back()) && EnterCaller()) {
     }
+    if (stack_.end == StackEnd::kForged && MayBeHandMade(stack_, memory_, layout_, history_)) {
+      End(StackEnd::kOpaque, "ends a stack that the program made by its own means");
+    }
   }
 
  private:
   bool End(StackEnd end, std::string_view problem = {}) {
     stack_.end = end;
     stack_.problem = problem;
+    stack_.base = registers_.sp();
+    stack_.is_threads_own = false;
     return false;
+  }
+
+  bool EndsAtThreadRoot() {
+    const auto root = history_.RootAt(registers_.sp());
+    if (!root) return false;
+    End(StackEnd::kRoot);
+    stack_.base = *root;
+    stack_.is_threads_own = true;
+    return true;
   }
 
   const Place* PlaceAfter(ProcessAddress pc) const {
@@ -45,7 +62,7 @@ class Walk {
   }
 
   bool EndAtOutermost(const Place& place) {
-    if (history_.IsAtRoot(registers_.sp())) return End(StackEnd::kRoot);
+    if (EndsAtThreadRoot()) return false;
     const bool starts_threads =
         place.module().kind() != ModuleKind::kOrdinary ||
         place.module().code().RangeOf(*place.function).Contains(place.module().image().entry());
@@ -59,10 +76,7 @@ class Walk {
     if (place == nullptr) return EndOutsideModules(frame);
     if (!place->function) return End(StackEnd::kForged, "is not in any function");
     if (place->outermost) return EndAtOutermost(*place);
-    if (!place->rule) {
-      if (history_.IsAtRoot(registers_.sp())) return End(StackEnd::kRoot);
-      return End(StackEnd::kOpaque, "has no unwind data");
-    }
+    if (!place->rule) return !EndsAtThreadRoot() && End(StackEnd::kOpaque, "has no unwind data");
     if (stack_.frames.size() >= kMaxStackDepth) {
       return End(StackEnd::kForged, "is past the limit of 2,097,152 frames");
     }
@@ -70,7 +84,8 @@ class Walk {
     const auto cfa = place->rule->Apply(registers_, memory_);
     if (!cfa) return End(StackEnd::kForged, "has its return address in unreadable memory");
     // vfork has popped its return address; every other frame takes up some stack.
-    if (*cfa < sp || (*cfa == sp && frame.kind == FrameKind::kCall)) {
+    if ((*cfa < sp && !MayHaveChangedStacks(frame)) ||
+        (*cfa == sp && frame.kind == FrameKind::kCall)) {
       return End(StackEnd::kForged, "has a corrupt frame pointer");
     }
     frame.cfa = *cfa;
@@ -83,8 +98,9 @@ class Walk {
     stack_.frames.push_back({pc, {}, place, FrameKind::kCall});
     if (place == nullptr) return true;
     if (place->follows_call) return !IsInContextEnd(*place) || End(StackEnd::kRoot);
-    if (place->returns_from_signal) return EnterInterrupted();
-    if (!layout_.graph().IsContextReturn(place->point)) {
+    if (place->returns_from_signal) {
+      if (!history_.IsOnRetiredStack(registers_.sp())) return EnterInterrupted();
+    } else if (!layout_.graph().IsContextReturn(place->point)) {
       return End(StackEnd::kForged, "is a return address that follows no call");
     }
     stack_.frames.back().kind = FrameKind::kContext;
@@ -104,14 +120,21 @@ class Walk {
       const size_t offset = offsetof(ucontext_t, uc_mcontext.gregs) + (index * sizeof(greg_t));
       return ProcessAddress(memory_.Get<uint64_t>(registers_.sp() + offset).value_or(0));
     };
-    const FrameRegisters* interrupted =
+    const Delivery* delivery =
         history_.FindDelivery(registers_.sp(), saved(REG_RSP), saved(REG_RIP));
     Frame& frame = stack_.frames.back();
-    if (interrupted == nullptr) {
+    if (delivery == nullptr) {
       frame.kind = FrameKind::kCall;
       return End(StackEnd::kForged, "is a signal frame, but no such signal was delivered");
     }
-    registers_ = *interrupted;
+    if (!stack_.handling) {
+      // To restart a call, the kernel goes back by its instruction.
+      const uint64_t back = delivery->registers.pc() - saved(REG_RIP);
+      const bool is_redirected = (back != 0 && back != kSyscallInstructionSize) ||
+                                 saved(REG_RSP) != delivery->registers.sp();
+      stack_.handling = {registers_.sp(), delivery->serial, is_redirected};
+    }
+    registers_ = delivery->registers;
     frame = {registers_.pc(), {}, PlaceAfter(registers_.pc()), FrameKind::kInterrupted};
     // A new thread may be interrupted before it has left the code of clone.
     if (history_.IsRoot(registers_.sp())) return End(StackEnd::kRoot);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -20,7 +21,7 @@ enum class FrameKind : uint8_t {
   kSyscall,      // It is the innermost.
   kCall,         // By a call instruction, or so its return address claims.
   kInterrupted,  // A signal arrived; the frame inside it is the handler's.
-  kContext,      // It is what makecontext plants under the function that it starts.
+  kContext,      // It is what lies under the first function of a context.
 };
 
 struct Frame {
@@ -40,10 +41,20 @@ enum class StackEnd : uint8_t {
   kForged,  // No run of the program leaves such a stack.
 };
 
+// A signal whose handler is running.
+struct Handling {
+  ProcessAddress frame;
+  uint64_t delivery;
+  bool is_redirected;  // The frame now leads elsewhere than to what the signal interrupted.
+};
+
 struct Stack {
   std::vector<Frame> frames;  // Innermost first; never empty.
   StackEnd end = StackEnd::kRoot;
-  std::string_view problem;  // Unless it ends at a root. It concerns the last frame.
+  std::string_view problem;     // Unless it ends at a root. It concerns the last frame.
+  ProcessAddress base;          // Where it begins, if it ends at a root and no handler is running.
+  bool is_threads_own = false;  // It is that of a thread, and not of a context.
+  std::optional<Handling> handling;  // The innermost.
 };
 
 // Reuses the storage of `stack`.

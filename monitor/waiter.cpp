@@ -10,7 +10,8 @@ namespace {
 
 constexpr size_t kManyTracees = 48;
 constexpr unsigned kEventsPerSweep = 32;
-constexpr long kSweepNanosecondsPerTracee = 1000;  // A sweep takes a few hundredths of this.
+constexpr unsigned kLongStreak = 8;
+constexpr long kSweepNanosecondsPerTracee = 2000;  // A sweep takes a few hundredths of this.
 constexpr long kLongestSweepDelay = 20'000'000;
 constexpr long kWakeNanoseconds = 200'000;
 
@@ -80,6 +81,12 @@ void Waiter::WaitAmongFew() {
 }
 
 void Waiter::WaitAmongMany(size_t tracees) {
+  if (streak_ >= kLongStreak) {
+    ScheduleSweep(tracees);
+    // The timer ends this wait too. Only if it does so twice running has the thread gone quiet.
+    if (!Collect(recent_[0], 0)) streak_ = streak_ > kLongStreak ? kLongStreak : 0;
+    return;
+  }
   // The thread that was resumed last has hardly run yet, but the one before it may have stopped.
   if (recent_[1] != 0 && !Collect(recent_[1], WNOHANG)) recent_[1] = 0;
   if (ready_.empty()) {
@@ -88,6 +95,10 @@ void Waiter::WaitAmongMany(size_t tracees) {
     if (sigwaitinfo(&signals, &info) < 0) return;
     if (info.si_pid > 0) Collect(info.si_pid, WNOHANG);
   }
+  ScheduleSweep(tracees);
+}
+
+void Waiter::ScheduleSweep(size_t tracees) {
   if (sweep_scheduled_) return;
   sweep_scheduled_ = true;
   const long delay = std::min<long>(tracees * kSweepNanosecondsPerTracee, kLongestSweepDelay);
@@ -108,6 +119,7 @@ std::optional<WaitEvent> Waiter::Next(size_t tracees) {
 WaitEvent Waiter::TakeReady() {
   const WaitEvent event = ready_.front();
   ready_.pop_front();
+  streak_ = event.tid == recent_[0] ? streak_ + 1 : 0;
   if (event.tid != recent_[0]) recent_ = {event.tid, recent_[0]};
   return event;
 }

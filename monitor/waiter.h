@@ -3,7 +3,8 @@
 //
 // waitpid(-1) walks the list of all tracees and favours the newest. So the waiter now and then
 // collects every event that is ready; and among many tracees it learns from SIGCHLD whom to ask.
-// Two SIGCHLDs may merge into one, so a timer bounds how long an event can go unnoticed.
+// Two SIGCHLDs may merge into one, so a timer bounds how long an event can go unnoticed. While one
+// thread alone keeps stopping, the waiter waits for just that one, within the same bound.
 #pragma once
 
 #include <sys/types.h>
@@ -48,12 +49,14 @@ class Waiter {
   bool Collect(pid_t tid, int flags);
   void WaitAmongFew();
   void WaitAmongMany(size_t tracees);
+  void ScheduleSweep(size_t tracees);
   void SetTimer(long first_nanoseconds, long then_nanoseconds) const;
 
   std::deque<WaitEvent> ready_;
   std::array<pid_t, 2> recent_{};  // The last threads to stop are the likeliest to stop next.
   timer_t timer_{};
   unsigned since_sweep_ = 0;
+  unsigned streak_ = 0;  // How many events in a row have been those of recent_[0].
   bool sweep_scheduled_ = false;
   bool finished_ = false;
 };

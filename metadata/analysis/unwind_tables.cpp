@@ -224,6 +224,14 @@ std::optional<bool> UnwindTables::CfaIs(LinkAddress address, uint64_t offset) co
          rule->number2 == offset;
 }
 
+bool UnwindTables::HasFrameRegister(LinkAddress address) const {
+  const Frame frame = FrameAt(cfi_.get(), address);
+  Dwarf_Op* rule = nullptr;
+  size_t length = 0;
+  if (!frame || dwarf_frame_cfa(frame.get(), &rule, &length) != 0) return false;
+  return length != 1 || rule->atom != DW_OP_bregx || rule->number != kDwarfRsp;
+}
+
 bool UnwindTables::HasNoCaller(LinkAddress address) const {
   const Frame frame = FrameAt(cfi_.get(), address);
   std::array<Dwarf_Op, 3> space{};

@@ -33,6 +33,8 @@ class UnwindTables {
 
   // Whether the CFA at an instruction is rsp plus `offset`; nothing if the tables do not say.
   std::optional<bool> CfaIs(LinkAddress address, uint64_t offset) const;
+  // Whether the tables find the CFA there from something other than rsp.
+  bool HasFrameRegister(LinkAddress address) const;
   bool HasNoCaller(LinkAddress address) const;
 
  private:

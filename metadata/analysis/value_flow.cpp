@@ -8,16 +8,12 @@
 #include <vector>
 
 namespace bastion::analysis {
-namespace {
 
-// The names that GCC and Clang treat so.
 bool ReturnsTwice(std::string_view name) {
   name.remove_prefix(std::min(name.find_first_not_of('_'), name.size()));
   return name == "setjmp" || name == "sigsetjmp" || name == "savectx" || name == "vfork" ||
          name == "getcontext";
 }
-
-}  // namespace
 
 class ValueFlow::Solver {
  public:

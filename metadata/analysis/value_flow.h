@@ -5,6 +5,7 @@
 #include <functional>
 #include <set>
 #include <span>
+#include <string_view>
 
 #include "metadata/analysis/binary.h"
 #include "metadata/analysis/disassembly.h"
@@ -12,6 +13,9 @@
 #include "metadata/analysis/references.h"
 
 namespace bastion::analysis {
+
+// The names that GCC and Clang treat so.
+bool ReturnsTwice(std::string_view name);
 
 class ValueFlow {
  public:

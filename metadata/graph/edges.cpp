@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "metadata/facts.h"
+#include "metadata/late_facts.h"
 #include "metadata/sorted.h"
 
 namespace bastion::graph {
@@ -75,7 +76,7 @@ void Edges::Follow(const Pointer& pointer, const Step& from, std::vector<Step>& 
   }
   // Among a large library's callbacks there is always one that ends in an indirect jump. Were that
   // followed back into the program, every typed site would admit every type. So it is followed
-  // only from sites that have nothing of their own to call.
+  // only from sites that have nothing of their own to call, and otherwise see IsHandedOut.
   const bool has_own_targets = is_typed && !reachability_.NodesOfType(pointer.type).empty();
   add(ClosureOf(Source::kLibrary), Edge::kUntyped, !has_own_targets);
   if (is_typed) return;
@@ -84,6 +85,18 @@ void Edges::Follow(const Pointer& pointer, const Step& from, std::vector<Step>& 
   if (is_first_pointer && !pointer.in_system && reachability_.has_open_lookup_in_library()) {
     add_untyped(Source::kAnyExport);
   }
+}
+
+// A library can jump only to a function that it has been given, or to what that one jumps to.
+bool Edges::IsHandedOut(Node callee) const {
+  const Member& member = linkage_.MemberOf(callee);
+  if (member.module->facts() == nullptr) return false;
+  std::vector<Node> nodes;
+  for (const LinkAddress start : member.module->late().handed_functions()) {
+    const auto function = member.code().FunctionAt(start);
+    if (function) nodes.push_back(member.NodeOf(*function));
+  }
+  return Close(std::move(nodes)).Contains(callee);
 }
 
 // Code that any call may pass through on its way, and that then goes on to the call's own target.
@@ -116,9 +129,25 @@ Edge Edges::Judge(const Member& member, const code::Transfer& call, Node callee)
     if (step.edge >= best) continue;
     for (const Pointer& pointer : step.closure->pointers) Follow(pointer, step, steps);
   }
-  const bool is_wrong_type =
-      best == Edge::kNotAddressTaken && ClosureOf(Source::kTyped).Contains(callee);
-  return is_wrong_type ? Edge::kWrongType : best;
+  if (IsAllowed(best) || !ClosureOf(Source::kTyped).Contains(callee)) return best;
+  const auto stopped_short = [](const Step& step) {
+    return !step.reaches_typed && !step.closure->pointers.empty();
+  };
+  if (std::ranges::any_of(steps, stopped_short) && IsHandedOut(callee)) return Edge::kUntyped;
+  return is_indirect ? Edge::kWrongType : best;
+}
+
+std::vector<const std::vector<Node>*> Edges::HeldAt(const Member& member,
+                                                    const code::Transfer& transfer) const {
+  std::vector<Pointer> pointers;
+  AddPointers(member, transfer, pointers);
+  std::vector<Step> steps;
+  for (const Pointer& pointer : pointers) Follow(pointer, {nullptr, Edge::kDirect, true}, steps);
+  if (member.is_system()) steps.push_back({&ClosureOf(Source::kSystemDoor), Edge::kUntyped, true});
+  std::vector<const std::vector<Node>*> held;
+  held.reserve(steps.size());
+  for (const Step& step : steps) held.push_back(&step.closure->nodes);
+  return held;
 }
 
 bool Edges::IsHeldOutsideSystem(Node node) const {

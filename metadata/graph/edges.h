@@ -28,6 +28,10 @@ class Edges {
   std::optional<std::vector<Node>> DirectChain(const Member& member,
                                                const code::Transfer& call) const;
 
+  // The sets of functions that a pointer at this call or jump may hold. Equal sets are one object.
+  std::vector<const std::vector<Node>*> HeldAt(const Member& member,
+                                               const code::Transfer& transfer) const;
+
  private:
   // What decides the targets of an indirect call or jump.
   struct Pointer {
@@ -60,6 +64,7 @@ class Edges {
   Closure Close(std::vector<Node> nodes) const;
   const Closure& ClosureOf(Source source) const;
   const Closure& ClosureOfType(uint32_t type) const;
+  bool IsHandedOut(Node callee) const;
   void Follow(const Pointer& pointer, const Step& from, std::vector<Step>& steps) const;
   bool IsPassage(Node node) const;
 

@@ -32,7 +32,7 @@ TEST(Options, EndAtTheProgram) {
 
 TEST(Options, Lists) {
   EXPECT_EQ(ParseContexts("arguments,call-type"), (Contexts{true, false, true}));
-  EXPECT_EQ(ParseContexts("all"), Contexts());
+  EXPECT_EQ(ParseContexts("all"), (Contexts{true, true, true, true, true}));
   EXPECT_FALSE(ParseContexts("none").any());
   EXPECT_EQ(ParseSensitive("@paper").count(), 20);
   EXPECT_EQ(ParseSensitive("kill, bind"), SyscallSet().set(SYS_kill).set(SYS_bind));

@@ -1,0 +1,156 @@
+#include "metadata/analysis/landmarks.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "metadata/analysis/value_flow.h"
+#include "metadata/sorted.h"
+
+namespace bastion::analysis {
+namespace {
+
+void Append(std::vector<LinkAddress>& to, const std::vector<LinkAddress>& from) {
+  to.insert(to.end(), from.begin(), from.end());
+}
+
+// The loader's setjmp has no name, and neither has one that a program wrote for itself.
+bool ReadsItsReturnAddress(const Binary& binary, LinkRange function) {
+  constexpr int kMaxInstructions = 32;
+  LinkAddress address = function.start;
+  for (int i = 0; i < kMaxInstructions && function.Contains(address); ++i) {
+    const Instruction instruction = binary.InstructionAt(address);
+    if (instruction.ends_run() || instruction.flow == Flow::kCall) return false;
+    const Effect effect = EffectOf(binary.code.From(address), address);
+    if (effect.operation == Operation::kPush || (effect.written >> kRsp & 1) != 0) return false;
+    const Operand& source = effect.source;
+    if (effect.operation == Operation::kMove && source.kind == Operand::Kind::kMemory &&
+        source.reg == kRsp && source.value == 0) {
+      return true;
+    }
+    address = instruction.end();
+  }
+  return false;
+}
+
+class LandmarkFinder {
+ public:
+  explicit LandmarkFinder(const ElfImage& image)
+      : binary_(image),
+        disassembly_(binary_),
+        references_(FindReferences(binary_, disassembly_)),
+        bodies_(disassembly_.bodies()),
+        own_(bodies_.size()),
+        saves_return_(bodies_.size()) {}
+
+  std::unordered_map<uint64_t, FunctionLandmarks> Find() && {
+    for (uint32_t index = 0; index < bodies_.size(); ++index) {
+      saves_return_[index] = ReadsItsReturnAddress(binary_, bodies_[index].range);
+      FindJumps(index);
+    }
+    for (uint32_t index = 0; index < bodies_.size(); ++index) FindOwn(index);
+    std::vector<FunctionLandmarks> pooled = own_;
+    for (const auto& [one, other] : kin_) Pool(pooled[one], other);
+
+    std::unordered_map<uint64_t, FunctionLandmarks> found;
+    for (uint32_t index = 0; index < bodies_.size(); ++index) {
+      FunctionLandmarks& marks = pooled[index];
+      marks.is_part &= !marks.entries.empty();
+      bool has_any = false;
+      for (auto* list : {&marks.entries, &marks.labels, &marks.landing_pads, &marks.resumptions}) {
+        SortUnique(*list);
+        has_any |= !list->empty();
+      }
+      if (has_any) found.emplace(bodies_[index].range.start.value(), std::move(marks));
+    }
+    return found;
+  }
+
+ private:
+  void FindJumps(uint32_t index) {
+    const Body& body = bodies_[index];
+    if (body.is_stub) return;
+    for (const Instruction& instruction : body.instructions) {
+      if (instruction.is_direct() && instruction.flow != Flow::kCall) {
+        AddJump(index, instruction.target);
+      }
+    }
+    for (const LinkAddress target : body.switch_targets) AddJump(index, target);
+    if (body.fde == nullptr) return;
+    for (const LinkAddress pad : body.fde->landing_pads) AddJump(index, pad);
+  }
+
+  // A jump that is no tail call makes the two functions parts of one.
+  void AddJump(uint32_t from, LinkAddress target) {
+    jumped_to_.insert(target);
+    const auto to = disassembly_.IndexAt(target);
+    if (!to || *to == from || bodies_[*to].is_stub) return;
+    const LinkAddress start = bodies_[*to].range.start;
+    own_[*to].is_part = !binary_.unwind.CfaIs(start, sizeof(uint64_t)).value_or(true);
+    if (target == start && !own_[*to].is_part) return;
+    kin_.emplace(from, *to);
+    kin_.emplace(*to, from);
+  }
+
+  bool MayReturnAgain(const code::Target& callee) const {
+    if (callee.kind() == code::TargetKind::Import) {
+      const std::string_view name = binary_.dynamic.imports[callee.index()].name;
+      return ReturnsTwice(name) || name == "swapcontext";
+    }
+    const auto saves = [&](const code::Target& target) {
+      return target.kind() == code::TargetKind::Function && saves_return_[target.index()];
+    };
+    return saves(callee) || (callee.kind() == code::TargetKind::Function &&
+                             std::ranges::any_of(references_.functions[callee.index()].jumps, saves,
+                                                 &Transfer::target));
+  }
+
+  void FindOwn(uint32_t index) {
+    const FunctionReferences& function = references_.functions[index];
+    FunctionLandmarks& marks = own_[index];
+    marks.labels = function.labels;
+    if (bodies_[index].fde != nullptr) marks.landing_pads = bodies_[index].fde->landing_pads;
+    marks.resumptions = marks.landing_pads;
+    for (const Transfer& call : function.calls) {
+      if (MayReturnAgain(call.target)) marks.resumptions.push_back(call.end);
+    }
+    // An address that code computes may be that of __builtin_setjmp or of a non-local goto.
+    for (const LinkAddress address : function.labels) {
+      if (!jumped_to_.contains(address)) marks.resumptions.push_back(address);
+    }
+    for (const LinkAddress address : function.side_entries) {
+      if (jumped_to_.contains(address)) continue;
+      marks.entries.push_back(address);
+      marks.resumptions.push_back(address);
+    }
+  }
+
+  void Pool(FunctionLandmarks& marks, uint32_t other) const {
+    const LinkAddress start = bodies_[other].range.start;
+    (own_[other].is_part ? marks.labels : marks.entries).push_back(start);
+    Append(marks.labels, own_[other].labels);
+    if (own_[other].is_part) Append(marks.labels, references_.functions[other].side_entries);
+    Append(marks.resumptions, own_[other].resumptions);
+  }
+
+  const Binary binary_;
+  const Disassembly disassembly_;
+  const References references_;
+  std::span<const Body> bodies_;
+  std::vector<FunctionLandmarks> own_;
+  std::vector<bool> saves_return_;
+  std::set<LinkAddress> jumped_to_;
+  std::set<std::pair<uint32_t, uint32_t>> kin_;
+};
+
+}  // namespace
+
+Landmarks::Landmarks(const ElfImage& image) : functions_(LandmarkFinder(image).Find()) {}
+
+const FunctionLandmarks& Landmarks::Of(LinkAddress function_start) const {
+  static const FunctionLandmarks kNone;
+  const auto found = functions_.find(function_start.value());
+  return found != functions_.end() ? found->second : kNone;
+}
+
+}  // namespace bastion::analysis

@@ -1,0 +1,61 @@
+#include "metadata/analysis/stack_moves.h"
+
+#include <optional>
+
+#include "metadata/analysis/effect.h"
+#include "metadata/analysis/unwind_tables.h"
+#include "metadata/sorted.h"
+
+namespace bastion::analysis {
+namespace {
+
+// Where an instruction gets a new stack pointer from, unless it is an epilogue's.
+std::optional<Operand> SourceOfStackPointer(Bytes bytes, const Instruction& instruction) {
+  const bool exchanges = instruction.length > 1 && (bytes[1] == 0x87 || bytes[1] == 0x94);
+  if (instruction.flow != Flow::kNext || (instruction.main_register != kRsp && !exchanges)) {
+    return std::nullopt;
+  }
+  const Effect effect = EffectOf(bytes, instruction.address);
+  if (effect.operation == Operation::kOther && exchanges && (effect.written >> kRsp & 1) != 0) {
+    return Operand{Operand::Kind::kElsewhere};
+  }
+  if (effect.operation == Operation::kPop) return Operand{Operand::Kind::kElsewhere};
+  const bool is_address = effect.operation == Operation::kLoadAddress;
+  if (effect.operation != Operation::kMove && !is_address) return std::nullopt;
+  const Operand& source = effect.source;
+  const bool in_frame = source.reg == kRbp || source.reg == kRsp;
+  if (in_frame && (is_address || source.kind == Operand::Kind::kRegister)) return std::nullopt;
+  return is_address ? Operand{Operand::Kind::kRegister, source.reg} : source;
+}
+
+// A compiler undoes a variable-length array from a register or from the frame.
+bool MayUndoAnArray(const Operand& source) {
+  return source.kind == Operand::Kind::kRegister ||
+         (source.kind == Operand::Kind::kMemory && (source.reg == kRbp || source.reg == kRbx));
+}
+
+}  // namespace
+
+StackMoves FindStackMoves(const ElfImage& image, const CodeMap& code) {
+  const CodeBytes bytes(image);
+  const UnwindTables unwind(image, bytes);
+  StackMoves moves;
+  for (FunctionIndex function = 0; function < code.functions().size(); ++function) {
+    const LinkRange range = code.RangeOf(function);
+    for (LinkAddress address = range.start; range.Contains(address) && bytes.Contains(address);) {
+      const Instruction instruction = Decode(bytes.From(address), address);
+      if (const auto source = SourceOfStackPointer(bytes.From(address), instruction)) {
+        moves.callers_on_other_stacks.push_back(function);
+        if (!MayUndoAnArray(*source) || !unwind.HasFrameRegister(address)) {
+          moves.switches.push_back(function);
+        }
+      }
+      address = instruction.end();
+    }
+  }
+  SortUnique(moves.callers_on_other_stacks);
+  SortUnique(moves.switches);
+  return moves;
+}
+
+}  // namespace bastion::analysis

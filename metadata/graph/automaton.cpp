@@ -1,0 +1,200 @@
+#include "metadata/graph/automaton.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "metadata/sorted.h"
+
+namespace bastion::graph {
+namespace {
+
+constexpr unsigned kMaxCallDepth = 256;
+
+// A depth-first search that meets each block once.
+class Frontier {
+ public:
+  explicit Frontier(BlockId start) { Add(start); }
+
+  void Add(std::optional<BlockId> id) {
+    if (id && seen_.insert(*id).second) pending_.push_back(*id);
+  }
+  void AddAll(const std::vector<BlockId>& ids) {
+    for (const BlockId id : ids) Add(id);
+  }
+  std::optional<BlockId> Take() {
+    if (pending_.empty()) return std::nullopt;
+    const BlockId id = pending_.back();
+    pending_.pop_back();
+    return id;
+  }
+
+ private:
+  std::vector<BlockId> pending_;
+  std::unordered_set<BlockId> seen_;
+};
+
+bool JumpsAnywhere(const Block& block) { return block.is_open && block.exit == Block::Exit::kJump; }
+
+}  // namespace
+
+void Automaton::Remember(uint64_t digest) {
+  steps_.resize(kRememberedSteps);
+  steps_[SlotOf(digest)] = digest;
+}
+
+std::optional<Node> Automaton::HolderOf(CodePoint site) const {
+  const Member* member = linkage_.Find(site.module);
+  const auto function = member != nullptr ? member->code().FunctionAt(site.address - 1)
+                                          : std::optional<FunctionIndex>();
+  return function ? std::optional(member->NodeOf(*function)) : std::nullopt;
+}
+
+bool Automaton::IsSilent(const Block& block) {
+  if (block.exit == Block::Exit::kJump) return true;
+  if (block.exit == Block::Exit::kCall) {
+    return block.is_open ||
+           std::ranges::any_of(block.callees, [&](BlockId id) { return ReturnsSilently(id); });
+  }
+  const CodeMap& code = block.member->code();
+  const code::Operands* operands = code.SyscallEndingAt(block.end);
+  if (operands == nullptr || code.ValueOf(*operands, 0).kind() != code::ValueKind::Constant) {
+    return true;
+  }
+  return std::ranges::any_of(code.ConstantsOf(code.ValueOf(*operands, 0)), [&](uint32_t number) {
+    return number >= kSyscallLimit || !watched_[number];
+  });
+}
+
+// A function that is still being searched counts as silent, which can only allow more.
+bool Automaton::ReturnsSilently(BlockId start) {
+  if (depth_ >= kMaxCallDepth) return true;
+  const auto [entry, is_new] = silent_returns_.try_emplace(start, true);
+  bool& answer = entry->second;
+  if (!is_new) return answer;
+
+  // Most functions have a way out that calls nothing, so callees are searched last.
+  Frontier frontier(start);
+  std::vector<const Block*> calls;
+  bool found = false;
+  ++depth_;
+  while (!found) {
+    if (const auto id = frontier.Take()) {
+      const Block& block = paths_[*id];
+      found = block.returns || JumpsAnywhere(block);
+      frontier.Add(block.landing);
+      block.exit == Block::Exit::kJump ? frontier.AddAll(block.next) : calls.push_back(&block);
+    } else if (calls.empty()) {
+      break;
+    } else {
+      const Block& block = *calls.back();
+      calls.pop_back();
+      if (IsSilent(block)) frontier.AddAll(block.next);
+    }
+  }
+  --depth_;
+  return answer = found;
+}
+
+const Automaton::Stretch& Automaton::StretchFrom(BlockId start) {
+  if (const auto known = stretches_.find(start); known != stretches_.end()) return known->second;
+  Stretch stretch;
+  Frontier frontier(start);
+  while (const auto id = frontier.Take()) {
+    const Block& block = paths_[*id];
+    stretch.is_open |= JumpsAnywhere(block);
+    stretch.returns |= block.returns || stretch.is_open;
+    if (block.exit != Block::Exit::kJump) {
+      stretch.sites.emplace_back(block.member->module.get(), block.end);
+    }
+    frontier.Add(block.landing);
+    if (IsSilent(block)) frontier.AddAll(block.next);
+  }
+  SortUnique(stretch.sites);
+  return stretches_.emplace(start, std::move(stretch)).first->second;
+}
+
+bool Automaton::IsReachedFromEntry(CodePoint site) {
+  const auto function = HolderOf(site);
+  return function && std::ranges::binary_search(StretchFrom(paths_.Entry(*function)).sites,
+                                                std::pair(site.module, site.address));
+}
+
+bool Automaton::Reaches(BlockId start, CodePoint site) {
+  const Stretch& stretch = StretchFrom(start);
+  return std::ranges::binary_search(stretch.sites, std::pair(site.module, site.address)) ||
+         (stretch.is_open && IsReachedFromEntry(site));
+}
+
+bool Automaton::IsEdge(CodePoint call, CodePoint site) {
+  const Member* member = linkage_.Find(call.module);
+  const auto callee = HolderOf(site);
+  if (member == nullptr || !callee) return false;
+  const code::Transfer* transfer = member->code().CallEndingAt(call.address);
+  if (transfer == nullptr) return false;
+  const auto [entry, is_new] = known_edges_.try_emplace({transfer, *callee});
+  if (is_new) entry->second = IsAllowed(edges_.Judge(*member, *transfer, *callee));
+  return entry->second;
+}
+
+// Whether the call that returns to `call` can come silently to `site`, in the next frame.
+bool Automaton::Descends(CodePoint call, CodePoint site) {
+  if (!IsEdge(call, site)) return false;
+  const Block& block = paths_[paths_.CallEndingAt(*HolderOf(call), call.address)];
+  const Node callee = *HolderOf(site);
+  const Member& member = linkage_.MemberOf(callee);
+  if (member.code().Has(member.FunctionOf(callee), code::FunctionFlag::LazyBinder)) return true;
+  return (block.is_open && IsReachedFromEntry(site)) ||
+         std::ranges::any_of(block.callees, [&](BlockId id) { return Reaches(id, site); });
+}
+
+// Whether a frame that waits at `site` can return. It is running if its call has returned;
+// otherwise only longjmp or an exception can resume it. A library that has been unloaded is gone.
+bool Automaton::Leaves(CodePoint site, bool is_running) {
+  const auto function = HolderOf(site);
+  return !function || (is_running && ReturnsSilently(paths_.After(*function, site.address))) ||
+         ReturnsSilently(paths_.Resumption(*function));
+}
+
+bool Automaton::MayBegin(CallStack stack, bool was_called) {
+  for (size_t frame = 1; frame < stack.size(); ++frame) {
+    if (!Descends(stack[frame], stack[frame - 1])) return false;
+  }
+  if (!was_called) return true;
+  const auto outermost = HolderOf(stack.back());
+  return outermost && edges_.MayBeEnteredIndirectly(*outermost) && IsReachedFromEntry(stack.back());
+}
+
+bool Automaton::MayEnd(CallStack stack) {
+  bool is_running = true;
+  for (const CodePoint& site : stack) is_running = Leaves(site, is_running);
+  return is_running;
+}
+
+// Tries each frame that the two stacks may share, from the innermost on, as the one that moves.
+bool Automaton::MayFollow(CallStack before, CallStack after) {
+  const size_t shared =
+      std::mismatch(before.rbegin(), before.rend(), after.rbegin(), after.rend()).first -
+      before.rbegin();
+  size_t entered = 0;  // So many of the inner frames of `after` can be entered by their callers.
+  bool is_running = true;
+  for (size_t frame = 0; frame < before.size(); ++frame) {
+    const size_t depth = before.size() - 1 - frame;
+    const auto function = HolderOf(before[frame]);
+    if (function && depth <= shared && depth < after.size()) {
+      const size_t target = after.size() - 1 - depth;
+      for (; entered < target; ++entered) {
+        if (!Descends(after[entered + 1], after[entered])) return false;
+      }
+      const CodePoint site = after[target];
+      const bool moves =
+          (is_running && Reaches(paths_.After(*function, before[frame].address), site)) ||
+          Reaches(paths_.Resumption(*function), site);
+      if (moves && (depth == 0 || IsEdge(after[target + 1], site))) return true;
+    }
+    is_running = Leaves(before[frame], is_running);
+  }
+  return false;
+}
+
+}  // namespace bastion::graph

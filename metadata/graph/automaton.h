@@ -1,0 +1,79 @@
+// Which watched system call can follow which: a pushdown automaton over the program's control flow.
+//
+// A state is a whole stack. One follows another if some frames can return, one frame can go from
+// its old call to its new one, and the new frames can be entered, all without a watched call on the
+// way. Such a path is called silent.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "metadata/graph/edges.h"
+#include "metadata/graph/paths.h"
+
+namespace bastion::graph {
+
+// The address after the syscall instruction, and then the return addresses from the innermost on.
+using CallStack = std::span<const CodePoint>;
+
+// These throw Error if a module cannot be analysed.
+class Automaton {
+ public:
+  // `watched` are the calls that cannot be made without being seen.
+  Automaton(const Linkage& linkage, const Edges& edges, Paths& paths, const SyscallSet& watched)
+      : linkage_(linkage), edges_(edges), paths_(paths), watched_(watched) {}
+
+  const SyscallSet& watched() const { return watched_; }
+
+  // Whether it can be the first call on its stack. The outermost frame of a thread was not called,
+  // so where it is counts only if `was_called`.
+  bool MayBegin(CallStack stack, bool was_called);
+  bool MayFollow(CallStack before, CallStack after);
+  // Whether the outermost function can return with no further call.
+  bool MayEnd(CallStack stack);
+
+  // Whether a path can go on past the block's last instruction without a watched call.
+  bool IsSilent(const Block& block);
+
+  // The digests of steps that have been allowed, so that a repeated one costs a single look-up.
+  bool Remembers(uint64_t digest) const {
+    return !steps_.empty() && steps_[SlotOf(digest)] == digest;
+  }
+  void Remember(uint64_t digest);
+
+ private:
+  // How far a frame can get, silently, from one block.
+  struct Stretch {
+    std::vector<std::pair<const Module*, LinkAddress>> sites;  // Calls and syscall instructions.
+    bool returns = false;
+    bool is_open = false;  // It may end in a tail jump to any function.
+  };
+
+  static constexpr size_t kRememberedSteps = size_t{1} << 13;
+  static size_t SlotOf(uint64_t digest) { return digest % kRememberedSteps; }
+
+  std::optional<Node> HolderOf(CodePoint site) const;
+  const Stretch& StretchFrom(BlockId start);
+  bool ReturnsSilently(BlockId start);
+  bool Reaches(BlockId start, CodePoint site);
+  bool IsReachedFromEntry(CodePoint site);
+  bool IsEdge(CodePoint call, CodePoint site);
+  bool Descends(CodePoint call, CodePoint site);
+  bool Leaves(CodePoint site, bool is_running);
+
+  const Linkage& linkage_;
+  const Edges& edges_;
+  Paths& paths_;
+  SyscallSet watched_;
+  std::unordered_map<BlockId, Stretch> stretches_;
+  std::unordered_map<BlockId, bool> silent_returns_;
+  std::map<std::pair<const code::Transfer*, Node>, bool> known_edges_;
+  unsigned depth_ = 0;
+  std::vector<uint64_t> steps_;
+};
+
+}  // namespace bastion::graph
