@@ -57,13 +57,12 @@ uint64_t WordOf(const Module* module) { return reinterpret_cast<uintptr_t>(modul
 
 // makecontext takes the address of just one function. Under a shadow stack, a helper makes a call
 // within itself to get a return address onto both stacks.
-std::vector<CodePoint> FindContextReturns(std::span<const Member> members,
-                                          const graph::Reachability& reachability) {
+std::vector<CodePoint> FindContextReturns(std::span<const Member> members) {
   std::vector<CodePoint> returns;
   for (const Member& member : members) {
     const CodeMap& code = member.code();
     const auto maker = member.is_system() ? code.FindExport("makecontext") : std::nullopt;
-    if (!maker || reachability.ReachOf(member.NodeOf(*maker)) == Reach::kNever) continue;
+    if (!maker) continue;
     for (const code::Target& take : code.TakesOf(*maker)) {
       if (take.kind() != code::TargetKind::Function) continue;
       returns.push_back({member.module.get(), code.RangeOf(take.index()).start});
@@ -102,7 +101,7 @@ struct ProgramGraph::State {
         reachability(linkage),
         edges(linkage, reachability),
         paths(linkage),
-        context_returns(FindContextReturns(linkage.members(), reachability)) {}
+        context_returns(FindContextReturns(linkage.members())) {}
 
   static GraphPtr MakeGraph(std::vector<Member> members) {
     return GraphPtr(new ProgramGraph(std::make_unique<State>(std::move(members))));

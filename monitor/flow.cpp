@@ -119,7 +119,7 @@ class FlowCheck {
 
   bool MayStep(const FlowState& state, graph::CallStack now, uint64_t digest) {
     const bool is_context = !stack_.handling && !stack_.is_threads_own;
-    const bool was_called = stack_.handling || stack_.frames.back().kind == FrameKind::kContext;
+    const bool was_called = stack_.handling || stack_.frames.back().kind > FrameKind::kCall;
     Digest step;
     step.Add(state.stack_digest, digest);
     step.Add(was_called ? 1 : 0, is_context ? 1 : 0);

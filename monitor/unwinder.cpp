@@ -100,7 +100,10 @@ class Walk {
     if (place->follows_call) return !IsInContextEnd(*place) || End(StackEnd::kRoot);
     if (place->returns_from_signal) {
       if (!history_.IsOnRetiredStack(registers_.sp())) return EnterInterrupted();
-    } else if (!layout_.graph().IsContextReturn(place->point)) {
+      stack_.frames.back().kind = FrameKind::kAdopted;
+      return End(StackEnd::kRoot);
+    }
+    if (!layout_.graph().IsContextReturn(place->point)) {
       return End(StackEnd::kForged, "is a return address that follows no call");
     }
     stack_.frames.back().kind = FrameKind::kContext;
@@ -111,7 +114,8 @@ class Walk {
   bool IsInContextEnd(const Place& place) const {
     if (place.module().kind() != ModuleKind::kCLibrary) return false;
     const LinkAddress start = place.module().code().RangeOf(*place.function).start;
-    return layout_.graph().IsContextReturn({place.point.module, start});
+    return layout_.graph().IsContextReturn({place.point.module, start}) &&
+           layout_.graph().ReachOf(place.function_ref()) != Reach::kNever;
   }
 
   // The walk goes on from the registers that the monitor saw, not from the frame's copy of them.

@@ -21,7 +21,8 @@ enum class FrameKind : uint8_t {
   kSyscall,      // It is the innermost.
   kCall,         // By a call instruction, or so its return address claims.
   kInterrupted,  // A signal arrived; the frame inside it is the handler's.
-  kContext,      // It is what lies under the first function of a context.
+  kContext,      // It is what makecontext plants under the function that it starts.
+  kAdopted,      // It is an old signal frame, on a stack that has become a coroutine's.
 };
 
 struct Frame {

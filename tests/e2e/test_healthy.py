@@ -11,6 +11,9 @@ from harness import EVERY_IDENTITY, Identity
 FOLDER = ROOT / "tests" / "healthy"
 PROGRAMS = sorted(file for file in FOLDER.iterdir() if file.suffixes in ([".c"], [".cpp"]))
 
+# With calls left unwatched, the origin filter is in use, and flow has silent calls to pass over.
+FIVE_CONTEXTS = {"-O0": ["--contexts=all"], "-O2": ["--contexts=all", "--sensitive=@all"]}
+
 
 def build(workspace, source, level):
     flags = " ".join(re.findall(r"^// Flags: (.*)", source.read_text(), re.MULTILINE)).split()
@@ -25,12 +28,14 @@ def build_library(workspace, source, level, protected):
     workspace.build(library, level, "-shared", "-fPIC", protected=protected, name=name)
 
 
-def assert_healthy(workspace, program):
+def assert_healthy(workspace, program, level):
     assert workspace.run(program).assert_ok().stdout == "ok\n"
     for identity in EVERY_IDENTITY if os.geteuid() == 0 else [Identity.USER]:
         result = workspace.monitor(program, options=["--strict"], identity=identity)
         assert (result.stdout, result.stderr) == ("ok\n", ""), f"{identity}: {result}"
         result.assert_clean()
+    result = workspace.monitor(program, options=["--strict", *FIVE_CONTEXTS[level]])
+    assert result.assert_clean().stdout == "ok\n"
 
 
 @pytest.mark.parametrize("source", PROGRAMS, ids=lambda source: source.stem)
@@ -49,8 +54,8 @@ def test_healthy(workspace, source, level):
     if has_library:
         build_library(workspace, source, level, protected=False)
     program = build(workspace, source, level)
-    assert_healthy(workspace, program)
+    assert_healthy(workspace, program, level)
     if has_library:
         # The program is not rebuilt, so this is also a library upgraded after the build.
         build_library(workspace, source, level, protected=True)
-        assert_healthy(workspace, program)
+        assert_healthy(workspace, program, level)
