@@ -46,7 +46,7 @@ TEST(Options, AMistakeIsNamed) {
       {{"--fast", "x"}, "unknown option --fast"},
       {{"--mode", "loud", "x"}, "'loud'"},
       {{"--report"}, "--report needs a value"},
-      {{"--contexts", "flow", "x"}, "'flow'"},
+      {{"--contexts", "order", "x"}, "'order'"},
       {{"--contexts", "none,arguments", "x"}, "'none'"},
       {{"--sensitive", "mmap,,bind", "x"}, "''"},
       {{"--sensitive", "@every", "x"}, "'@every'"}};
