@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,9 +77,9 @@ def isolation() -> list[str]:
     return [*network, *as_ordinary_user()]
 
 
-def monitored(suite: Suite, folder: Path) -> list[str | Path]:
+def monitored(suite: Suite, folder: Path, options: Sequence[str]) -> list[str | Path]:
     monitor = shutil.copy(MONITOR, folder)
-    prefix = [monitor, "--on-violation=process", f"--report={folder}/report.jsonl", "--"]
+    prefix = [monitor, *options, "--on-violation=process", f"--report={folder}/report.jsonl", "--"]
     if suite.self_driven:
         return [*prefix, *suite.command.split()]
     launcher = folder / "launch"
@@ -89,7 +89,11 @@ def monitored(suite: Suite, folder: Path) -> list[str | Path]:
     return [*prefix, launcher, "sh", "-c", suite.command]
 
 
-def run(name: str, toolchain: Toolchain) -> tuple[Verdicts, Report]:
+def read_log(suite: Suite, log: Path) -> Verdicts:
+    return suite.read(log.read_text(errors="replace"))
+
+
+def run(name: str, toolchain: Toolchain, options: Sequence[str] = ()) -> tuple[Verdicts, Report]:
     suite = SUITES[name]
     built = recipes.build(suite.recipe, toolchain)
     log = LOGS / f"{name}-{toolchain.name}.log"
@@ -102,21 +106,23 @@ def run(name: str, toolchain: Toolchain) -> tuple[Verdicts, Report]:
         shutil.copytree(built, copy, symlinks=True)
         subprocess.run(["chown", "-R", f"--reference={folder}", copy], check=True)
         command = (
-            monitored(suite, folder) if toolchain is PROTECTED else ["sh", "-c", suite.command]
+            monitored(suite, folder, options) if toolchain is PROTECTED else ["sh", "-c", suite.command]
         )
         env = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "LC_ALL": "C"}
         run_logged("tests", [*isolation(), *command], copy, log, env=env, check=False)
         if toolchain is PROTECTED:
             shutil.copy(folder / "report.jsonl", report)
-    return suite.read(log.read_text(errors="replace")), Report.read(report)
+    return read_log(suite, log), Report.read(report)
 
 
-def compare(name: str) -> bool:
+def compare(name: str, options: Sequence[str], keep_plain: bool) -> bool:
     """Prints the differences, and returns whether there were neither those nor violations."""
-    plain, _ = run(name, PLAIN)
+    earlier = LOGS / f"{name}-{PLAIN.name}.log"
+    is_kept = keep_plain and earlier.exists()
+    plain = read_log(SUITES[name], earlier) if is_kept else run(name, PLAIN)[0]
     if not plain:
         raise StepError(f"no test of {name} ran; see {LOGS}")
-    protected, report = run(name, PROTECTED)
+    protected, report = run(name, PROTECTED, options)
     different = sorted({test for test, _ in plain.items() ^ protected.items()})
     print(f"{name}: plain {dict(Counter(plain.values()))}")
     print(f"{name}: protected {dict(Counter(protected.values()))}")
@@ -130,11 +136,17 @@ def compare(name: str) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/suites", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(SUITES)}; default all")
-    names = parser.parse_args().names or list(SUITES)
+    parser.add_argument("--contexts", help="for the monitor")
+    parser.add_argument("--sensitive", help="for the monitor")
+    parser.add_argument("--keep-plain", action="store_true", help="reuse the last plain results")
+    arguments = parser.parse_args()
+    given = {"contexts": arguments.contexts, "sensitive": arguments.sensitive}
+    options = [f"--{name}={value}" for name, value in given.items() if value]
+    names = arguments.names or list(SUITES)
     if unknown := set(names) - SUITES.keys():
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
     LOGS.mkdir(parents=True, exist_ok=True)
-    if differing := [name for name in names if not compare(name)]:
+    if differing := [name for name in names if not compare(name, options, arguments.keep_plain)]:
         raise StepError(f"protection made a difference to {', '.join(differing)}")
 
 

@@ -29,6 +29,7 @@ add_library(bastion_metadata STATIC
   error.cpp
   facts.cpp
   file.cpp
+  flow_report.cpp
   libraries.cpp
   module.cpp
   policy.cpp
@@ -56,9 +57,11 @@ add_library(bastion_metadata STATIC
   graph/automaton.cpp
   graph/call_types.cpp
   graph/edges.cpp
+  graph/inclusions.cpp
   graph/linkage.cpp
   graph/paths.cpp
   graph/reachability.cpp
+  graph/successors.cpp
   graph/syscall_origin.cpp
   graph/syscall_sites.cpp
   link/build_policy.cpp

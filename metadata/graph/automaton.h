@@ -38,6 +38,7 @@ class Automaton {
 
   // Whether a path can go on past the block's last instruction without a watched call.
   bool IsSilent(const Block& block);
+  bool ReturnsSilently(BlockId start);
 
   // The digests of steps that have been allowed, so that a repeated one costs a single look-up.
   bool Remembers(uint64_t digest) const {
@@ -58,7 +59,6 @@ class Automaton {
 
   std::optional<Node> HolderOf(CodePoint site) const;
   const Stretch& StretchFrom(BlockId start);
-  bool ReturnsSilently(BlockId start);
   bool Reaches(BlockId start, CodePoint site);
   bool IsReachedFromEntry(CodePoint site);
   bool IsEdge(CodePoint call, CodePoint site);
