@@ -141,6 +141,8 @@ def measure(workload: Workload, columns: Sequence[Column], effort: Effort) -> di
             with subject.attempt():
                 launch = _launch(built[subject.column], protected, subject.column, parent)
                 subject.instance = stack.enter_context(workload.start(launch))
+                if workload.warm_up_seconds:
+                    subject.run(workload.warm_up_seconds)
         # Each round visits every column, so that a slow minute does not fall on one of them.
         for number in range(effort.paired_rounds):
             say(f"    round {number + 1} of {effort.paired_rounds}")

@@ -3,7 +3,10 @@
 // four.
 //
 // New orders replace the oldest, so the database keeps its size however fast a build is.
+// SQLite has one writer at a time, and a connection loses its cache when another has written. The
+// threads therefore take turns, or the scheduler would decide how much work an order is.
 #include <pthread.h>
+#include <semaphore.h>
 
 #include "rounds.h"
 #include "sqlite3.h"
@@ -73,14 +76,13 @@ static const char* const kQueries[QUERIES] = {
 struct Terminal {
   sqlite3* database;
   sqlite3_stmt* queries[QUERIES];
+  sem_t turn;
   unsigned seed;
   double deadline;
   struct Tally* tally;
 };
 
 static struct Terminal terminals[THREADS];
-// SQLite has one writer at a time. Waiting here spares the sleeps of its busy handler.
-static pthread_mutex_t writer = PTHREAD_MUTEX_INITIALIZER;
 
 static void Check(sqlite3* database, int succeeded) {
   if (succeeded) return;
@@ -131,30 +133,37 @@ static void Delivery(struct Terminal* terminal, int district, int customer) {
 }
 
 static void Write(struct Terminal* terminal, void (*transaction)(struct Terminal*, int, int)) {
-  const double start = Now();
   const int district = Pick(terminal, DISTRICTS);
-  pthread_mutex_lock(&writer);
   Execute(terminal, BEGIN, NULL);
   transaction(terminal, district, Pick(terminal, CUSTOMERS));
   Execute(terminal, COMMIT, NULL);
-  if (transaction == NewOrder) {
-    ++terminal->tally->operations;
-    AddSample(terminal->tally, Now() - start);
+}
+
+// Returns whether it was a new order. Steps of 37 spread each kind evenly over every hundred.
+static int Transact(struct Terminal* terminal) {
+  static int percent;
+  percent = (percent + 37) % 100;
+  if (percent < 92) {
+    Write(terminal, percent < 45 ? NewOrder : percent < 88 ? Payment : Delivery);
+  } else if (percent < 96) {
+    RUN(ORDER_STATUS, Pick(terminal, DISTRICTS), Pick(terminal, CUSTOMERS));
+  } else {
+    RUN(LOW_STOCK, Pick(terminal, DISTRICTS), 10 + Pick(terminal, 11));
   }
-  pthread_mutex_unlock(&writer);
+  return percent < 45;
 }
 
 static void* Operate(void* argument) {
   struct Terminal* terminal = argument;
-  Write(terminal, NewOrder);  // So that no round is empty.
-  while (Now() < terminal->deadline) {
-    const int percent = Pick(terminal, 100);
-    if (percent < 92) {
-      Write(terminal, percent < 45 ? NewOrder : percent < 88 ? Payment : Delivery);
-    } else if (percent < 96) {
-      RUN(ORDER_STATUS, Pick(terminal, DISTRICTS), Pick(terminal, CUSTOMERS));
-    } else {
-      RUN(LOW_STOCK, Pick(terminal, DISTRICTS), 10 + Pick(terminal, 11));
+  struct Terminal* next = &terminals[(terminal - terminals + 1) % THREADS];
+  struct Tally* tally = terminal->tally;
+  for (int more = 1; more; sem_post(&next->turn)) {
+    const double start = Now();
+    while (sem_wait(&terminal->turn) != 0) continue;
+    more = Now() < terminal->deadline || tally->operations == 0;
+    if (more && Transact(terminal)) {
+      ++tally->operations;
+      AddSample(tally, Now() - start);
     }
   }
   return NULL;
@@ -165,6 +174,9 @@ static void RunRound(double deadline, struct Tally* tally) {
   for (int i = 0; i < THREADS; ++i) {
     terminals[i].deadline = deadline;
     terminals[i].tally = tally;
+    sem_init(&terminals[i].turn, 0, i == 0);
+  }
+  for (int i = 0; i < THREADS; ++i) {
     if (pthread_create(&threads[i], NULL, Operate, &terminals[i]) != 0) exit(1);
   }
   for (int i = 0; i < THREADS; ++i) pthread_join(threads[i], NULL);
@@ -174,7 +186,6 @@ static void Connect(struct Terminal* terminal, const char* schema) {
   const int opened = sqlite3_open("orders.db", &terminal->database);
   sqlite3* database = terminal->database;
   Check(database, opened == SQLITE_OK);
-  sqlite3_busy_timeout(database, 60000);
   // The disk is no part of what is measured.
   Check(database, sqlite3_exec(database, "PRAGMA synchronous = OFF", NULL, NULL, NULL) == 0);
   Check(database, sqlite3_exec(database, schema, NULL, NULL, NULL) == 0);

@@ -65,6 +65,7 @@ class Workload:
     start: Callable[[Launch], contextlib.AbstractContextManager[Instance]]
     with_files: bool = True
     needs_root: bool = False
+    warm_up_seconds: float = 0
 
 
 def build_nginx(toolchain: Toolchain) -> Path:
@@ -202,7 +203,9 @@ WORKLOADS = (
         build_nginx,
         lambda launch: _start_nginx(launch, keep_alive=False),
     ),
-    Workload("sqlite", "SQLite", "new order", "NOTPM", 60, _build_orders, _start_own),
+    Workload(
+        "sqlite", "SQLite", "new order", "NOTPM", 60, _build_orders, _start_own, warm_up_seconds=0.5
+    ),
     Workload(
         "vsftpd",
         "vsftpd",
