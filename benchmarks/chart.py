@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape
 from benchmarks import paper
 from benchmarks.compare import Figures
 
-_LABELS, _PANEL, _BARS, _ROW, _TOP = 190, 230, 150, 22, 66
+_LABELS, _PANEL, _BARS, _ROW, _TOP = 190, 240, 150, 22, 66
 _OURS, _REFERENCE, _PAPER = "#2b6cb0", "#a0aec0", "#dd6b20"
 _LEGEND = (
     "CPU per operation over plain, in percent, with quartiles. Each panel has its own scale.",
@@ -31,10 +31,12 @@ def _panel(results: Figures, name: str, rows: list[str], left: float) -> Iterato
         if column in rows and "cpu_ratio" in figures
     }
     values = [0, 3, *(value for three in percents.values() for value in three)]
-    least, most = math.floor(min(values)), math.ceil(max(values))
+    # One bar far beyond the others is cut short, so that it does not flatten them.
+    runner_up = sorted([3, 3, *(three[-1] for three in percents.values())])[-2]
+    least, most = math.floor(min(values)), math.ceil(min(max(values), 2 * runner_up))
 
     def x(percent: float) -> float:
-        return left + (percent - least) / (most - least) * _BARS
+        return left + (min(percent, most) - least) / (most - least) * _BARS
 
     yield _text(left, _TOP - 8, workload["title"], 'font-weight="bold"')
     yield _line(x(0), _TOP, x(0), _TOP + _ROW * len(rows))
@@ -49,7 +51,7 @@ def _panel(results: Figures, name: str, rows: list[str], left: float) -> Iterato
         theirs = paper.overhead(name, column)
         if theirs is not None:
             yield f'<circle cx="{x(theirs):.1f}" cy="{y}" r="3.5" fill="{_PAPER}"/>'
-        yield _text(x(max(high, theirs or 0, 0)) + 7, y + 4, f"{median:+.1f}%")
+        yield _text(x(max(high, theirs or 0, 0)) + 7, y + 4, f"{median:+.1f}%" + "…" * (median > most))
 
 
 def svg(results: Figures) -> str:
