@@ -35,6 +35,7 @@ add_subdirectory(metadata)
 add_subdirectory(runtime-lib)
 add_subdirectory(compiler-pass)
 add_subdirectory(monitor)
+add_subdirectory(packaging)
 
 if(BASTION_TESTS)
   enable_testing()

@@ -2,6 +2,8 @@ find_program(FLATC flatc REQUIRED)
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET GLOBAL libseccomp)
 pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET GLOBAL libelf libdw)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET GLOBAL libsodium)
+pkg_check_modules(TOML REQUIRED IMPORTED_TARGET GLOBAL tomlplusplus)
 find_library(ZYDIS Zydis REQUIRED)
 
 # Each schema NAME.fbs becomes "generated/NAME_generated.h".
@@ -65,11 +67,26 @@ add_library(bastion_metadata STATIC
   graph/syscall_origin.cpp
   graph/syscall_sites.cpp
   link/build_policy.cpp
+  link/derive.cpp
   link/placement.cpp
   link/rewrite_elf.cpp)
 target_link_libraries(bastion_metadata
   PUBLIC bastion_tables PkgConfig::ELFUTILS PkgConfig::SECCOMP
   PRIVATE PkgConfig::XXHASH ${ZYDIS})
+
+# Policy files, signatures and rules, of which the linker needs nothing.
+add_library(bastion_operator STATIC
+  policy_file.cpp
+  signing.cpp
+  whole_file.cpp
+  rules/families.cpp
+  rules/names.cpp
+  rules/patterns.cpp
+  rules/read_rules.cpp
+  rules/rules.cpp)
+target_link_libraries(bastion_operator
+  PUBLIC bastion_metadata PRIVATE PkgConfig::SODIUM PkgConfig::TOML)
+set_source_files_properties(rules/read_rules.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # What the driver adds to each link to make room for the policy.
 configure_file(placeholder.ld ${BASTION_LIB_DIR}/placeholder.ld COPYONLY)

@@ -25,9 +25,21 @@ ModulePtr Module::LoadProtected(ElfImage image) {
   const auto policy = Policy::EmbeddedIn(image);
   if (!policy) {
     throw Error(ErrorKind::kNoPolicy,
-                image.name() + ": it has no policy; build it with bastion-cc or bastion-c++");
+                image.name() +
+                    ": it has no policy; build it with bastion-cc or bastion-c++, or "
+                    "give --policy one made by bastion-policy derive");
   }
   return ModulePtr(new Module(std::move(image), policy, {}, MapSource::kOwnPolicy));
+}
+
+ModulePtr Module::LoadDerived(ElfImage image, Mapping policy) {
+  const Policy view(policy.bytes());
+  if (!view.WasDerivedFrom(image)) {
+    throw Error(ErrorKind::kCodeMismatch,
+                image.name() + ": the policy was derived from another program, or another version");
+  }
+  return ModulePtr(
+      new Module(std::move(image), view, std::move(policy), MapSource::kDerivedPolicy));
 }
 
 ModulePtr Module::Load(ElfImage image, const Module* program) {

@@ -20,6 +20,7 @@ enum class MapSource : uint8_t {
   kOwnPolicy,
   kProgramPolicy,  // The program carried a map of this very library.
   kAnalysis,       // Its machine code was analysed just now.
+  kDerivedPolicy,
 };
 
 class LateFacts;
@@ -30,6 +31,8 @@ class Module {
  public:
   // Throws Error, of kind kNoPolicy if the file was not built with bastion-cc.
   static ModulePtr LoadProtected(ElfImage image);
+  // `policy` holds a sealed policy that was derived from this image. Throws Error.
+  static ModulePtr LoadDerived(ElfImage image, Mapping policy);
   // Takes the map from the image's own policy, else from the program's, else from analysis.
   // `program` may be null. Throws Error.
   static ModulePtr Load(ElfImage image, const Module* program);
@@ -64,7 +67,7 @@ class Module {
 
   ElfImage image_;
   std::optional<Policy> policy_;
-  Mapping map_;  // Holds `code_` unless the policy does.
+  Mapping map_;  // Holds `code_` and a derived policy; an embedded one is in the image.
   CodeMap code_;
   MapSource map_source_;
   ModuleKind kind_;

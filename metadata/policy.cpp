@@ -13,7 +13,7 @@
 namespace bastion {
 namespace {
 
-constexpr std::string_view kRebuild = "; build it again with bastion-cc";
+constexpr std::string_view kRebuild = "; build it again with bastion-cc, or derive it again";
 
 Error PolicyError(ErrorKind kind, const std::string& problem) {
   return {kind, "its policy " + problem + std::string(kRebuild)};
@@ -55,6 +55,19 @@ bool AllAtMost(const flatbuffers::Vector<uint32_t>& numbers, size_t limit) {
   return std::all_of(numbers.begin(), numbers.end(), [&](uint32_t n) { return n <= limit; });
 }
 
+void CheckDerivation(const format::Derivation& derivation) {
+  RequireInPolicy(std::is_sorted(derivation.sites()->begin(), derivation.sites()->end(),
+                                 [](const auto* a, const auto* b) { return a->end() < b->end(); }));
+  for (const format::DerivedSite* site : *derivation.sites()) {
+    for (const facts::Argument* argument : Items(site->use()->arguments())) {
+      for (const auto* level : {argument->value(), argument->pointee(), argument->elements()}) {
+        RequireInPolicy(level == nullptr || level->grade() == facts::Grade::Constant ||
+                        level->grade() == facts::Grade::Unchecked);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Policy::Policy(Bytes bytes)
@@ -73,6 +86,7 @@ Policy::Policy(Bytes bytes)
   RequireInPolicy(AllAtMost(*tables_->function_facts(), functions));
   RequireInPolicy(tables_->taken_functions()->size() == taken);
   RequireInPolicy(AllAtMost(*tables_->taken_functions(), code_.functions().size()));
+  if (derivation() != nullptr) CheckDerivation(*derivation());
 }
 
 std::optional<Policy> Policy::EmbeddedIn(const ElfImage& image) try {
@@ -107,6 +121,20 @@ const facts::Function* Policy::FactsOf(FunctionIndex function) const {
   return number == 0 ? nullptr : facts_->functions()->Get(number - 1);
 }
 
+bool Policy::WasDerivedFrom(const ElfImage& image) const {
+  return derivation() != nullptr && code_.Describes(image) &&
+         std::ranges::equal(BytesIn(derivation()->digest()), DigestOfSegments(image));
+}
+
+const facts::DoorUse* Policy::DerivedUseAt(LinkAddress end) const {
+  const auto offset = code_.OffsetOf(end);
+  if (derivation() == nullptr || !offset) return nullptr;
+  const auto& sites = *derivation()->sites();
+  const auto found = std::partition_point(sites.begin(), sites.end(),
+                                          [&](const auto* site) { return site->end() < *offset; });
+  return found != sites.end() && found->end() == *offset ? found->use() : nullptr;
+}
+
 std::optional<Bytes> Policy::FindLibraryMap(const ElfImage& library) const {
   const Bytes build_id = library.build_id();
   for (const format::Library* entry : *tables_->libraries()) {
@@ -115,6 +143,19 @@ std::optional<Bytes> Policy::FindLibraryMap(const ElfImage& library) const {
     if (CodeMap(map).Describes(library)) return map;
   }
   return std::nullopt;
+}
+
+std::vector<uint8_t> DigestOfSegments(const ElfImage& image) {
+  XXH128_hash_t digest{};
+  for (const Segment& segment : image.segments()) {
+    if (segment.type != PT_LOAD) continue;
+    Bytes bytes = image.bytes().subspan(segment.file.start.value(), segment.file.size);
+    if (segment.file.start.value() == 0) {
+      bytes = bytes.subspan(std::min(bytes.size(), sizeof(Elf64_Ehdr)));
+    }
+    digest = XXH3_128bits_withSeed(bytes.data(), bytes.size(), digest.low64 ^ digest.high64);
+  }
+  return {BytesOf(digest).begin(), BytesOf(digest).end()};
 }
 
 std::vector<uint8_t> SealPolicy(Bytes buffer) {

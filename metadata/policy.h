@@ -1,4 +1,4 @@
-// The policy that bastion-cc embeds in what it links.
+// The policy that bastion-cc embeds in what it links, or that `bastion-policy derive` writes.
 #pragma once
 
 #include <array>
@@ -52,6 +52,12 @@ class Policy {
   // Null for a function that bastion-cc did not compile.
   const facts::Function* FactsOf(FunctionIndex function) const;
 
+  // Null unless `bastion-policy derive` made the policy.
+  const format::Derivation* derivation() const { return tables_->derivation(); }
+  bool WasDerivedFrom(const ElfImage& image) const;
+  // The door that a derived policy's call enters, with its fixed arguments; null if none.
+  const facts::DoorUse* DerivedUseAt(LinkAddress end) const;
+
   // The map that was made of this very library at link time, if there is one.
   std::optional<Bytes> FindLibraryMap(const ElfImage& library) const;
 
@@ -61,6 +67,9 @@ class Policy {
   uint64_t size_;
   const facts::SourceFacts* facts_;
 };
+
+// Of the loadable segments, less the ELF header, which strip rewrites.
+std::vector<uint8_t> DigestOfSegments(const ElfImage& image);
 
 // Puts the header in front of a format::Policy buffer.
 std::vector<uint8_t> SealPolicy(Bytes buffer);

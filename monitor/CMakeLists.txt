@@ -7,6 +7,7 @@ add_library(bastion_checks STATIC
   call_type.cpp
   code_index.cpp
   control_flow.cpp
+  derived_arguments.cpp
   door_check.cpp
   exec_promise.cpp
   flow.cpp
@@ -21,18 +22,21 @@ add_library(bastion_checks STATIC
   pointee.cpp
   pointee_check.cpp
   pointee_copies.cpp
+  policy_store.cpp
   shadow_table.cpp
   snapshot.cpp
   stack_history.cpp
   symbols.cpp
   unwind_rule.cpp
   unwinder.cpp)
-target_link_libraries(bastion_checks PUBLIC bastion_metadata PRIVATE ${ZYDIS})
+target_link_libraries(bastion_checks PUBLIC bastion_operator PRIVATE ${ZYDIS})
 
 add_library(bastion_monitor STATIC
   access_window.cpp
   call_stop.cpp
   cet.cpp
+  credentials.cpp
+  descriptor_origins.cpp
   detach.cpp
   exec_stop.cpp
   filter.cpp
@@ -45,15 +49,21 @@ add_library(bastion_monitor STATIC
   mapping_watch.cpp
   options.cpp
   origin_watch.cpp
+  path_walk.cpp
   proc_files.cpp
   process_memory.cpp
   report.cpp
+  rule_book.cpp
+  rule_check.cpp
+  ruled_arguments.cpp
   session.cpp
   signal_relay.cpp
+  site_grades.cpp
   task_table.cpp
   tracee.cpp
   tracer.cpp
   vault.cpp
+  violation_groups.cpp
   waiter.cpp)
 target_link_libraries(bastion_monitor PUBLIC bastion_checks PRIVATE nlohmann_json::nlohmann_json)
 # Neither is on a check's path, and their libraries are slow to optimise.

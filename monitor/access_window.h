@@ -20,11 +20,12 @@ class AccessWindow {
   bool ReachMemory();
   // The very file behind one of the process's descriptors; not valid if it is out of reach.
   UniqueFd OpenDescriptor(int fd);
+  // Makes the process dumpable until Close, and says whether it is.
+  bool Open();
   // Must be called before the thread runs on, and before its registers are changed.
   void Close();
 
  private:
-  bool Open();
   UniqueFd OpenByName(int fd);
 
   const Injector& injector_;

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "monitor/access_window.h"
+#include "monitor/derived_arguments.h"
 #include "monitor/filter.h"
 #include "monitor/forgery.h"
 #include "monitor/guards.h"
@@ -16,6 +17,7 @@
 #include "monitor/mapping_watch.h"
 #include "monitor/origin_watch.h"
 #include "monitor/pointee_copies.h"
+#include "monitor/rule_check.h"
 
 namespace bastion::monitor {
 namespace {
@@ -58,7 +60,7 @@ class CallStop {
     }
     if (space_.is_protected) WatchProtected();
     if (InstallsFilter(call_)) WatchOwnFilter();
-    if (!HandOverCopies()) return;
+    if (!ObeyRules() || !HandOverCopies()) return;
     if (MakesChild(call_.number)) ExpectChild(call_);
     Proceed();
   }
@@ -148,6 +150,10 @@ class CallStop {
     ShadowTable shadow(session_.memory, space_.table);
     judgement_ = JudgeCall(session_.options,
                            {call_, session_.stack, space_.layout, session_.memory, shadow}, task_);
+    if (const auto error = SoftenViolation(session_, task_, call_, judgement_)) {
+      if (*error != 0) Skip(-*error);
+      return *error == 0;
+    }
     return judgement_.verdict.passed() || Settle(judgement_.context, judgement_.verdict);
   }
 
@@ -157,6 +163,18 @@ class CallStop {
     if (!session_.options.contexts.origin || is_judged) return true;
     unwound_ = true;
     return CheckOriginAlone(session_, task_, registers_);
+  }
+
+  // Returns false if the call has been dealt with.
+  bool ObeyRules() {
+    if (!space_.is_protected || !RulesConcern(session_, call_.number)) return true;
+    UnwindOnce();
+    Disposal disposal = ApplyRules({session_, task_, call_, window_, registers_.rip, readable_});
+    if (disposal.result) Skip(*disposal.result);
+    if (disposal.killed || disposal.result) return false;
+    if (disposal.on_success) pending_.on_success = std::move(disposal.on_success);
+    return !disposal.place ||
+           Store(disposal.size, [&](ProcessAddress room) { return disposal.place(room, given_); });
   }
 
   SyscallSet UnwatchedCalls() const {
@@ -197,6 +215,9 @@ class CallStop {
     if (call_.number == SYS_arch_prctl && call_.IntAt(0) == ARCH_SET_GS &&
         space_.table.base.value() == 0 && space_.table_memory.Contains(base)) {
       space_.table.base = base;
+      if (space_.layout.stale()) session_.RefreshGraph(task_);
+      NarrowFilter();
+    } else if (EndsDerivedStartup(space_.layout, call_, OriginModule())) {
       if (space_.layout.stale()) session_.RefreshGraph(task_);
       NarrowFilter();
     }
@@ -241,7 +262,7 @@ class CallStop {
   // Gives the kernel copies of the pointed-to arguments if another thread could change them.
   // Returns false if the task has been killed.
   bool HandOverCopies() {
-    if (!space_.is_protected || space_.sharers < 2) return true;
+    if (!space_.is_protected || space_.sharers < 2 || pending_.vault_room) return true;
     if (call_.number == SYS_seccomp && InstallsFilter(call_) &&
         (call_.IntAt(1) & SECCOMP_FILTER_FLAG_NEW_LISTENER) != 0) {
       const BpfProgram filter =
@@ -287,6 +308,7 @@ class CallStop {
     if (given_.arguments != call_.arguments) {
       pending_.original = call_;
       Registers registers = registers_;
+      registers.orig_rax = given_.number;
       given_.PutArgumentsIn(registers);
       task_.tracee.SetRegisters(registers);
     }
@@ -333,6 +355,7 @@ void OnCall(Session& session, Task& task) {
 void OnReturn(Task& task) {
   Registers registers = task.tracee.GetRegisters();
   if (task.pending->original) {
+    registers.orig_rax = task.pending->original->number;
     task.pending->original->PutArgumentsIn(registers);
     task.tracee.SetRegisters(registers);
   }

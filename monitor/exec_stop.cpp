@@ -14,6 +14,7 @@
 #include "metadata/text.h"
 #include "monitor/exit_status.h"
 #include "monitor/proc_files.h"
+#include "monitor/rule_check.h"
 
 namespace bastion::monitor {
 namespace {
@@ -76,7 +77,9 @@ void Protect(Session& session, Task& task, const CodePtr& program) {
 // The two of these return whether the process may run on.
 bool AdmitUnprotected(Session& session, Task& task, const std::string& path, const Error& why) {
   if (session.options.refuse_unprotected_exec) {
-    const std::string reason = path + " is not protected, and --unprotected-exec is refuse";
+    const std::string reason =
+        path + (session.options.key ? " has no signed policy, which --key demands"
+                                    : " is not protected, and --unprotected-exec is refuse");
     return session.Settle(task, "exec", "execve", Verdict::Violation(reason), nullptr);
   }
   session.reporter.Note("unprotected-exec", task.process->pid,
@@ -101,6 +104,7 @@ void OnExec(Session& session, Task& task) {
   task.root = ProcessAddress(task.tracee.GetRegisters().rsp);
   task.space->history.AddRoot(task.root);
   task.space->memory.Through(task.tracee).Secure();
+  if (!ConfirmExec(session, task)) return;
 
   const UniqueFd file = OpenProcFile(task.tracee, "exe", O_RDONLY);
   const std::string path = file ? PathOf(file.get()) : "a program that the monitor may not read";

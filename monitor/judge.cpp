@@ -5,6 +5,7 @@
 #include "monitor/arguments.h"
 #include "monitor/call_type.h"
 #include "monitor/control_flow.h"
+#include "monitor/derived_arguments.h"
 #include "monitor/origin.h"
 
 namespace bastion::monitor {
@@ -51,6 +52,7 @@ Judgement JudgeCall(const Options& options, const Snapshot& snapshot, Task& task
   if (!survives("flow", std::move(flow))) return judgement;
   if (!contexts.arguments) return judgement;
   ArgumentsResult result = CheckArguments(snapshot, task.promise.get());
+  CheckDerivedArguments(snapshot, result);
   // In audit mode the call runs all the same, and then with just what was reported.
   judgement.exposed = result.exposed || result.verdict.violated();
   if (!survives("arguments", std::move(result.verdict))) return judgement;

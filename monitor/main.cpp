@@ -15,6 +15,7 @@
 #include "monitor/launch.h"
 #include "monitor/options.h"
 #include "monitor/proc_files.h"
+#include "monitor/rule_book.h"
 #include "monitor/tracer.h"
 
 namespace bastion::monitor {
@@ -37,7 +38,8 @@ CodePtr LoadProgram(ModuleCache& modules, const std::string& path) {
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kNotElf) throw;
     throw Error(error.kind(), error.what() + std::string("; the monitor runs only programs that "
-                                                         "were built with bastion-cc"));
+                                                         "were built with bastion-cc, or whose "
+                                                         "policy was derived"));
   }
 }
 
@@ -66,14 +68,24 @@ int Follow(Session& session, pid_t first, std::optional<Detachment>& detachment)
   }
 }
 
-int Run(const Options& options) {
+std::optional<RuleBook> LoadRules(Options& options, const ProgramGraph& graph) {
+  if (!options.rules) return std::nullopt;
+  rules::RuleSet set = rules::RuleSet::Read(*options.rules);
+  rules::RequireFunctions(set, graph.modules());
+  options.ruled = set.calls;
+  options.sensitive |= set.calls;
+  return RuleBook(std::move(set));
+}
+
+int Run(Options options) {
   const Launcher launcher;
   FillClosedStreams();
   const std::string path = FindProgram(options.command.front());
-  ModuleCache modules;
+  ModuleCache modules(PolicyStore(options.policies, options.key));
   const CodePtr program = LoadProgram(modules, path);
-  const SyscallSet unchecked =
-      UncheckedCalls(options, ExpectedGraph(modules, program, path)->reachable_syscalls());
+  const GraphPtr expected = ExpectedGraph(modules, program, path);
+  std::optional<RuleBook> rules = LoadRules(options, *expected);
+  const SyscallSet unchecked = UncheckedCalls(options, expected->reachable_syscalls());
   const BpfProgram filter = BuildFilter(unchecked, options);
   const ShadowStack shadow_stack =
       ShadowStack::Plan(CetSupport::Detect(program->module()->image()));
@@ -85,6 +97,7 @@ int Run(const Options& options) {
   if (detachment) Detachment::LeaveSession();
   Waiter waiter;
   Session session{options, modules, reporter, waiter, shadow_stack};
+  if (rules) session.rules = &*rules;
   session.tasks.AddFirst(first, unchecked);
   const int status = Follow(session, first, detachment);
   reporter.Summarize(status, session.shadow_stack);

@@ -19,10 +19,14 @@ constexpr size_t kLargestCopy = size_t{32} << 20;
 CodePtr ModuleCache::Load(int fd, const std::string& name, const Module* program, bool copy) {
   struct stat status{};
   if (fstat(fd, &status) != 0) throw SystemError("cannot read " + name);
-  const FileIdentity file{status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
-                          status.st_mtim.tv_nsec};
+  const FileIdentity file{status.st_dev, status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                          status.st_ctim.tv_nsec};
   const auto found = std::ranges::find(modules_, file, &CachedModule::file);
   if (found != modules_.end() && (program != nullptr || found->code->module()->policy())) {
+    // A running program's file cannot be written, so what is verified here is what runs.
+    if (program == nullptr && policies_.authenticates()) {
+      policies_.Authenticate(ElfImage::FromFd(fd, name));
+    }
     modules_.splice(modules_.begin(), modules_, found);
     return found->code;
   }
@@ -31,7 +35,7 @@ CodePtr ModuleCache::Load(int fd, const std::string& name, const Module* program
     image = ElfImage::FromBytes(image.bytes(), name);
   auto code =
       std::make_shared<CodeIndex>(program != nullptr ? Module::Load(std::move(image), program)
-                                                     : Module::LoadProtected(std::move(image)));
+                                                     : policies_.Load(std::move(image)));
   modules_.push_front({file, code});
   size_t idle = 0;
   modules_.remove_if([&](const CachedModule& each) {

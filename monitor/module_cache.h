@@ -12,11 +12,15 @@
 
 #include "metadata/program_graph.h"
 #include "monitor/code_index.h"
+#include "monitor/policy_store.h"
 
 namespace bastion::monitor {
 
 class ModuleCache {
  public:
+  ModuleCache() = default;
+  explicit ModuleCache(PolicyStore policies) : policies_(std::move(policies)) {}
+
   // All throw Error. A file that was replaced or rewritten on disk is another module.
   CodePtr Program(int fd, const std::string& name);
   CodePtr Library(int fd, const std::string& name, const Module& program);
@@ -31,7 +35,7 @@ class ModuleCache {
   GraphPtr EarlierStartup(const Module& program, const Module& loader) const;
 
  private:
-  // Device, inode, size, and the time of the last write.
+  // Device, inode, size, and the time of the last change, which unlike mtime cannot be set back.
   using FileIdentity = std::tuple<dev_t, ino_t, off_t, time_t, long>;
   struct CachedModule {
     FileIdentity file;
@@ -45,6 +49,7 @@ class ModuleCache {
 
   CodePtr Load(int fd, const std::string& name, const Module* program, bool copy);
 
+  PolicyStore policies_;
   // The most recently used first.
   std::list<CachedModule> modules_;
   std::list<CachedGraph> graphs_;

@@ -84,6 +84,15 @@ void AddOptions(CLI::App& app, Options& options) {
   app.add_flag("--strict", options.strict, "A call that cannot be verified is a violation");
   add("--report", "FILE", "Write events to FILE as JSON Lines",
       [&](const std::string& path) { options.report = path; });
+  app.add_option("--policy", options.policies,
+                 "A derived or signed policy, or a folder of them; may be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false)
+      ->take_all();
+  add("--rules", "FILE", "Also enforce the rules in this TOML file",
+      [&](const std::string& path) { options.rules = path; });
+  add("--key", "FILE", "Run only programs whose policies this public key's owner has signed",
+      [&](const std::string& path) { options.key = path; });
   AddChoice(app, "--unprotected-exec", "allow", "refuse", options.refuse_unprotected_exec,
             "Whether the program may start programs that have no policy");
   app.add_flag("--allow-io-uring", options.allow_io_uring,
@@ -149,7 +158,7 @@ SyscallSet ParseSensitive(std::string_view list) {
 std::optional<Options> ParseOptions(std::vector<std::string> words) {
   Options options;
   options.sensitive = CallsNamed("@default");
-  CLI::App app("Runs a program built with bastion-cc, and checks its sensitive system calls.",
+  CLI::App app("Runs a program that has a policy, and checks its sensitive system calls.",
                "bastion-monitor");
   app.footer(kFooter);
   app.get_formatter()->label("OPTIONS", "options] [--] PROGRAM [ARGUMENTS");
@@ -172,6 +181,8 @@ std::optional<Options> ParseOptions(std::vector<std::string> words) {
   }
   // The flow context has to see where a signal handler returns to.
   if (options.contexts.flow) options.sensitive.set(SYS_rt_sigreturn);
+  // A program that was tampered with looks like one that never had a policy.
+  if (options.key && app.count("--unprotected-exec") == 0) options.refuse_unprotected_exec = true;
   if (options.command.empty()) throw UsageError("no program to run");
   return options;
 }

@@ -31,6 +31,10 @@ struct Options {
   bool refuse_unprotected_exec = false;
   bool allow_io_uring = false;
   std::optional<std::string> report;
+  std::vector<std::string> policies;
+  std::optional<std::string> key;
+  std::optional<std::string> rules;
+  SyscallSet ruled;  // The calls that must always stop, for the rules' sake. All are sensitive.
   std::vector<std::string> command;  // The program, then its arguments.
 };
 

@@ -33,6 +33,16 @@ Json ToJson(const SourceFrame& frame) {
   return json;
 }
 
+Json ToJson(const ViolationGroup& group) {
+  return {{"group", group.number},
+          {"count", group.count},
+          {"context", group.context},
+          {"syscall", group.syscall},
+          {"program", Printable(group.program)},
+          {"place", Printable(group.place)},
+          {"reason", Printable(group.reason)}};
+}
+
 std::string FormatStack(const SourceStack& stack) {
   const auto frames = std::span(stack.frames).first(std::min(stack.frames.size(), kMaxShownFrames));
   size_t column = 0;
@@ -59,10 +69,12 @@ std::string FormatStack(const SourceStack& stack) {
 std::string FormatMessage(const Incident& incident) {
   const char* action = !incident.verdict.violated() ? "could not verify "
                        : incident.blocked           ? "blocked "
+                       : incident.action == "log"   ? "logged "
                                                     : "would have blocked ";
   std::string text = Printable(action + incident.syscall + " in " + incident.program + " (pid " +
                                std::to_string(incident.pid) + "): " + incident.verdict.reason +
                                " [" + std::string(incident.context) + "]");
+  if (incident.blocked && !incident.action.empty()) text += "; it fails with " + incident.action;
   if (const auto& argument = incident.verdict.argument) {
     const std::string quote = argument->quoted ? "\"" : "";
     text += "\n  expected " + quote + Printable(argument->expected) + quote + ", found " + quote +
@@ -71,7 +83,7 @@ std::string FormatMessage(const Incident& incident) {
   return text + FormatStack(incident.stack);
 }
 
-std::string FormatLine(const Incident& incident) {
+std::string FormatLine(const Incident& incident, size_t group) {
   Json json = Event(incident.verdict.violated() ? "violation" : "unverified");
   json.update({{"context", incident.context},
                {"syscall", incident.syscall},
@@ -80,6 +92,8 @@ std::string FormatLine(const Incident& incident) {
                {"program", Printable(incident.program)},
                {"blocked", incident.blocked},
                {"reason", Printable(incident.verdict.reason)}});
+  if (!incident.action.empty()) json["action"] = incident.action;
+  if (group != 0) json["group"] = group;
   if (const auto& argument = incident.verdict.argument) {
     json.update({{"argument", argument->position},
                  {"parameter", argument->name},
@@ -117,9 +131,23 @@ void Reporter::Write(const std::string& line) {
   Say("cannot write the report: " + file_->problem() + "; enforcement goes on");
 }
 
+void Reporter::ReportSurvived(const Incident& incident) {
+  const ViolationGroup& group = groups_.Add(incident).group;
+  if (group.count == 1) Say(FormatMessage(incident));
+  Write(FormatLine(incident, group.number));
+  // A server may not end for months, so its report shows how the counts grow.
+  uint64_t milestone = 10;
+  while (milestone < group.count) milestone *= 10;
+  if (group.count != milestone) return;
+  Json json = Event("repeated");
+  json.update({{"pid", incident.pid}, {"group", group.number}, {"count", group.count}});
+  Write(json.dump());
+}
+
 void Reporter::Report(const Incident& incident) {
   const bool violated = incident.verdict.violated();
   ++(violated ? counts_.violations : counts_.unverified);
+  if (violated && (!incident.blocked || !incident.action.empty())) return ReportSurvived(incident);
   if (file_) Write(FormatLine(incident));
   if (violated) {
     Say(FormatMessage(incident));
@@ -137,6 +165,7 @@ void Reporter::Note(std::string_view event, pid_t pid, const Fields& fields) {
 }
 
 void Reporter::Summarize(int status, const ShadowStack& shadow_stack) {
+  if (const std::string digest = groups_.Digest(); !digest.empty()) Say(digest);
   if (!file_) return;
   Json calls = Json::object();
   uint64_t checked = 0;
@@ -154,6 +183,8 @@ void Reporter::Summarize(int status, const ShadowStack& shadow_stack) {
                {"status", status},
                {"lost_lines", file_->lost()}});
   json["shadow_stack"] = {{"active", shadow_stack.active}, {"reason", shadow_stack.reason}};
+  Json& groups = json["groups"] = Json::array();
+  for (const ViolationGroup* group : groups_.Ranked()) groups.push_back(ToJson(*group));
   file_->Drain();
   Write(json.dump());
   file_->Drain();

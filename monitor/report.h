@@ -16,6 +16,7 @@
 #include "monitor/line_sink.h"
 #include "monitor/snapshot.h"
 #include "monitor/symbols.h"
+#include "monitor/violation_groups.h"
 
 namespace bastion::monitor {
 
@@ -30,6 +31,7 @@ struct Incident {
   Verdict verdict;
   SourceStack stack;
   bool blocked = false;
+  std::string action;  // What a rule chose in place of killing: "log" or an errno.
 };
 
 struct Counts {
@@ -43,7 +45,7 @@ using Fields = std::vector<std::pair<std::string_view, std::string>>;
 
 // All text is given raw, and escaped here.
 std::string FormatMessage(const Incident& incident);
-std::string FormatLine(const Incident& incident);
+std::string FormatLine(const Incident& incident, size_t group = 0);
 
 class Reporter {
  public:
@@ -64,9 +66,11 @@ class Reporter {
 
  private:
   void Write(const std::string& line);
+  void ReportSurvived(const Incident& incident);
 
   std::optional<LineSink> file_;
   Counts counts_;
+  ViolationGroups groups_;
   bool syslog_ = false;
 };
 

@@ -14,6 +14,8 @@
 
 namespace bastion::monitor {
 
+class RuleBook;
+
 struct Session {
   const Options& options;
   ModuleCache& modules;
@@ -21,6 +23,7 @@ struct Session {
   Waiter& waiter;
   ShadowStack shadow_stack;
   TaskTable tasks;
+  RuleBook* rules = nullptr;  // Null without --rules.
 
   bool launched = false;      // The first exec has happened.
   bool killing_tree = false;  // Whatever stops from now on is killed.

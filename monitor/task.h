@@ -14,6 +14,7 @@
 #include "monitor/exec_promise.h"
 #include "monitor/interrupted_wait.h"
 #include "monitor/own_filters.h"
+#include "monitor/rule_state.h"
 #include "monitor/tracee.h"
 
 namespace bastion::monitor {
@@ -28,6 +29,7 @@ struct Process {
   bool ended = false;
   SyscallSet unchecked;  // What the monitor's filters let through, guards aside.
   OwnFilters own_filters;
+  RuleState rules;
   SyscallSet hidden;  // What other filters may answer without a stop.
 
   // See origin_watch.h.

@@ -111,6 +111,7 @@ void ReadOption(const std::string& option, Request& request, CompilePlan& plan) 
   request.emit_llvm |= option == "-emit-llvm";
   request.dry_run |= option == "-###";
   plan.prints_version |= option == "--version";
+  plan.prints_help |= option == "--help";
 
   const std::string value = option.substr(option.find('=') + 1);
   if (IsOneOf(option, {"-m16", "-m32", "-mx32", "-m64"})) {

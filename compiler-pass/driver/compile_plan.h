@@ -19,6 +19,7 @@ struct CompilePlan {
   bool full_cet = true;  // False if the user's own -fcf-protection asks for less.
   bool track_files = false;
   bool prints_version = false;
+  bool prints_help = false;
 };
 
 // `arguments` has no response files left. Throws Error for a target that cannot be protected.

@@ -15,6 +15,11 @@
 namespace bastion::driver {
 namespace {
 
+constexpr const char* kOwnHelp =
+    "\n" BASTION_PROGRAM
+    " takes the options above, and links a policy for bastion-monitor into its output.\n"
+    "  -fbastion-track-files   Also track the arguments of the open, read and write families";
+
 std::string LibraryFolder() {
   const std::string programs = OwnFolder();
   std::string folder = programs.substr(0, programs.rfind('/')) + "/lib/bastion";
@@ -50,6 +55,7 @@ int Compile(const Arguments& arguments) {
   for (const std::string& object : plan.objects) WrapIfBitcode(object, plan.full_cet);
   // Last, because build systems recognise a compiler by its first line.
   if (plan.prints_version) std::puts(BASTION_PROGRAM " " BASTION_VERSION);
+  if (plan.prints_help) std::puts(kOwnHelp);
   return 0;
 }
 

@@ -39,7 +39,8 @@ std::optional<Offset<format::Library>> AddLibrary(FlatBufferBuilder& builder,
 }  // namespace
 
 std::vector<uint8_t> BuildPolicy(const ElfImage& image, Bytes facts, std::span<const Mark> marks,
-                                 std::span<const std::string> libraries) {
+                                 std::span<const std::string> libraries,
+                                 const format::DerivationT* derivation) {
   const std::vector<uint8_t> map = analysis::Analyse(image);
   const CodeMap code(map);
   const std::vector<uint8_t> aligned_facts(facts.begin(), facts.end());
@@ -56,8 +57,9 @@ std::vector<uint8_t> BuildPolicy(const ElfImage& image, Bytes facts, std::span<c
   for (const std::string& path : libraries) {
     if (const auto library = AddLibrary(builder, path)) maps.push_back(*library);
   }
+  const auto derived = derivation != nullptr ? format::Derivation::Pack(builder, derivation) : 0;
   builder.Finish(format::CreatePolicy(builder, own_map, own_facts, placements, function_facts,
-                                      taken_functions, builder.CreateVector(maps)));
+                                      taken_functions, builder.CreateVector(maps), derived));
   return SealPolicy({builder.GetBufferPointer(), builder.GetSize()});
 }
 

@@ -1,3 +1,4 @@
+#include <cerrno>
 #include <nlohmann/json.hpp>
 
 #include "metadata/facts.h"
@@ -116,6 +117,19 @@ Json ToJson(std::span<const Row> rows) {
   return object;
 }
 
+Json ToJson(std::span<const Permission> permissions) {
+  Json list = Json::array();
+  for (const Permission& each : permissions) {
+    list.push_back({{"kind", each.KindName()},
+                    {"subject", each.subject},
+                    {"function", TextOrNull(each.function)},
+                    {"parameter", TextOrNull(each.parameter)},
+                    {"value", TextOrNull(each.value)},
+                    {"grade", each.parameter.empty() ? Json() : Json(NameOf(each.grade))}});
+  }
+  return list;
+}
+
 }  // namespace
 
 void ShowAsJson(const ProgramGraph& graph, std::span<const SensitiveSite> sites,
@@ -132,10 +146,27 @@ void ShowAsJson(const ProgramGraph& graph, std::span<const SensitiveSite> sites,
   Print(document, out);
 }
 
+void DiffAsJson(const Difference& difference, std::ostream& out) {
+  Print({{"version", kOutputVersion},
+         {"newly_allowed", ToJson(std::span(difference.gained))},
+         {"no_longer_allowed", ToJson(std::span(difference.lost))}},
+        out);
+}
+
+// ENOSYS, because libraries fall back on an older call when a newer one gives that.
+void WriteOciProfile(std::span<const std::string> allowed, std::ostream& out) {
+  Print({{"defaultAction", "SCMP_ACT_ERRNO"},
+         {"defaultErrnoRet", ENOSYS},
+         {"architectures", Json::array({"SCMP_ARCH_X86_64"})},
+         {"syscalls", Json::array({Json{{"names", allowed}, {"action", "SCMP_ACT_ALLOW"}}})}},
+        out);
+}
+
 void StatsAsJson(const Module& program, const Statistics& statistics, std::ostream& out) {
   Json document = Heading(program);
   document["instrumentation"] = ToJson(statistics.instrumentation);
   document["graph"] = ToJson(statistics.graph);
+  document["coverage"] = ToJson(statistics.coverage);
   document["arguments"] = {{"default", ToJson(statistics.default_set)},
                            {"files", ToJson(statistics.files_set)}};
   Print(document, out);

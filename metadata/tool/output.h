@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "metadata/tool/permissions.h"
 #include "metadata/tool/sites.h"
 #include "metadata/tool/statistics.h"
 
@@ -17,8 +18,15 @@ void ShowAsJson(const ProgramGraph& graph, std::span<const SensitiveSite> sites,
 void StatsAsText(const Module& program, const Statistics& statistics, std::ostream& out);
 void StatsAsJson(const Module& program, const Statistics& statistics, std::ostream& out);
 
+void DiffAsText(const Difference& difference, std::ostream& out);
+void DiffAsJson(const Difference& difference, std::ostream& out);
+
+// The `linux.seccomp` object of the OCI runtime specification.
+void WriteOciProfile(std::span<const std::string> allowed, std::ostream& out);
+
 inline std::string_view NameOf(MapSource source) {
   if (source == MapSource::kOwnPolicy) return "own policy";
+  if (source == MapSource::kDerivedPolicy) return "derived policy";
   return source == MapSource::kProgramPolicy ? "embedded map" : "analysed at launch";
 }
 

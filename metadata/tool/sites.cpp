@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "metadata/facts.h"
+#include "metadata/rules/names.h"
 #include "metadata/sorted.h"
 #include "metadata/text.h"
 
@@ -41,6 +42,11 @@ GradedArgument Grade(const facts::Argument& argument, const Door& door, const Se
   GradedArgument graded{argument.parameter() + 1U,
                         ParameterOf(door, call, argument.parameter(), count).name,
                         {{"value", argument.value(), {constants.begin(), constants.end()}}}};
+  // A derived policy compares a string by its content, wherever it lies.
+  if (argument.value()->grade() == facts::Grade::Unchecked &&
+      Items(argument.strings()).size() != 0) {
+    graded.levels.clear();
+  }
   if (argument.pointee() != nullptr) {
     Level& level = graded.levels.emplace_back(Level{"pointee", argument.pointee()});
     for (const auto* text : Items(argument.strings())) level.strings.push_back(TextOf(text));
@@ -77,6 +83,12 @@ class SiteFinder {
     if (door == nullptr) return;
     if (door->kind == DoorKind::kRaw)
       return AddNumbered(door->name, end, code_.WrapperCallEndingAt(end));
+    if (const facts::DoorUse* use = module_.policy()->DerivedUseAt(end)) {
+      SensitiveSite site = Describe(*door, *use);
+      site.is_compiled = false;
+      site.where = LineAt(module_, end);
+      return Add(std::move(site), end);
+    }
     AddUnbound(door->name, door->routes.front().call, end);
   }
 
@@ -94,6 +106,7 @@ class SiteFinder {
     Add({.door = std::string(door),
          .call = call,
          .where = LineAt(module_, end),
+         .leaves_no_frame = !door.empty() && code_.CallEndingAt(end) == nullptr,
          .is_compiled = module_.SiteAt(end) != nullptr},
         end);
   }
@@ -186,6 +199,32 @@ facts::Grade GradedArgument::grade() const {
   facts::Grade weakest = facts::Grade::Constant;
   for (const Level& level : levels) weakest = std::max(weakest, level.evidence->grade());
   return weakest;
+}
+
+std::vector<std::string> GradedArgument::Values() const {
+  std::vector<std::string> values;
+  if (grade() != facts::Grade::Constant) return values;
+  for (const Level& level : levels) {
+    for (const std::string_view text : level.strings)
+      values.push_back('"' + std::string(text) + '"');
+    for (const uint64_t number : level.constants) {
+      // A negative int is stored in 32 bits.
+      const bool is_int = number <= UINT32_MAX && (name.ends_with("fd") || name.ends_with("id"));
+      values.push_back(rules::ShowNumber(name, is_int ? static_cast<int32_t>(number) : number));
+    }
+  }
+  return values;
+}
+
+std::string SensitiveSite::StableFunction() const {
+  return leaves_no_frame || where.function.starts_with("0x") ? ""
+                                                             : rules::StableName(where.function);
+}
+
+std::span<const Parameter> SensitiveSite::Parameters() const {
+  const Door* entered = FindDoor(door);
+  if (entered != nullptr && entered->kind != DoorKind::kRaw) return entered->parameters;
+  return call != nullptr ? call->parameters : std::span<const Parameter>();
 }
 
 std::vector<SensitiveSite> FindSensitiveSites(const Module& module) {

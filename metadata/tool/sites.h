@@ -1,6 +1,8 @@
 // The places where a module's own code makes a sensitive call.
 #pragma once
 
+#include <algorithm>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,6 +31,8 @@ struct GradedArgument {
   std::vector<Level> levels;
 
   facts::Grade grade() const;  // That of its weakest level.
+  // As text; empty unless it is one of a few known numbers or strings.
+  std::vector<std::string> Values() const;
 };
 
 // One call in the source, seen as a call of one door.
@@ -37,6 +41,7 @@ struct SensitiveSite {
   const SensitiveCall* call;  // Null if the number is computed.
   SourceLine where;
   bool is_indirect = false;
+  bool leaves_no_frame = false;  // It is a tail jump.
   // Empty if the pass did not bind this call, or never saw it.
   std::vector<GradedArgument> arguments;
   bool is_compiled = false;
@@ -44,6 +49,13 @@ struct SensitiveSite {
   std::vector<LinkAddress> ends;
 
   bool is_in_files_set() const { return call != nullptr && call->group == CallGroup::kFiles; }
+  bool takes_path() const {
+    return call != nullptr && std::ranges::count(call->parameters, "path", &Parameter::name) != 0;
+  }
+  // As a rule would name it; empty if the function has no name, or is not on the stack.
+  std::string StableFunction() const;
+  // Those of its door, or of its call.
+  std::span<const Parameter> Parameters() const;
 };
 
 // In the order of the source. The runtime's own calls are left out.

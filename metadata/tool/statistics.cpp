@@ -13,11 +13,8 @@ void Count(GradeCounts& counts, facts::Grade grade, size_t times = 1) {
 
 size_t InputCount(const SensitiveSite& site) {
   constexpr size_t kAllRegisters = 6;
-  const Door* door = FindDoor(site.door);
-  const bool is_plain_door = door != nullptr && door->kind != DoorKind::kRaw;
-  if (!is_plain_door && site.call == nullptr) return kAllRegisters;
-  return std::ranges::count_if(is_plain_door ? door->parameters : site.call->parameters, IsGraded,
-                               &Parameter::shape);
+  if (site.call == nullptr) return kAllRegisters;
+  return std::ranges::count_if(site.Parameters(), IsGraded, &Parameter::shape);
 }
 
 void CountArguments(const SensitiveSite& site, ArgumentCounts& counts) {
@@ -66,6 +63,43 @@ std::vector<Row> Table5(const Module& program, std::span<const SensitiveSite> si
   };
 }
 
+std::vector<Row> Table3(std::span<const SensitiveSite> sites) {
+  std::set<const SensitiveCall*> calls;
+  size_t arguments = 0;
+  size_t outputs = 0;
+  size_t descriptors = 0;
+  size_t fixed = 0;
+  size_t multiple = 0;
+  for (const SensitiveSite& site : sites) {
+    if (site.call != nullptr) calls.insert(site.call);
+    size_t listed = site.Parameters().size();
+    for (const GradedArgument& argument : site.arguments) {
+      listed = std::max<size_t>(listed, argument.position);
+      if (argument.grade() != facts::Grade::Constant) {
+        descriptors += argument.name.ends_with("fd") ? 1 : 0;
+        continue;
+      }
+      const Level& level = argument.levels.back();
+      ++(level.constants.size() + level.strings.size() > 1 ? multiple : fixed);
+    }
+    arguments += listed;
+    for (const Parameter& parameter : site.Parameters()) {
+      const bool is_filled = parameter.shape == Shape::kData && site.call != nullptr &&
+                             (site.call->name.find("read") != std::string_view::npos ||
+                              site.call->name.starts_with("recv"));
+      outputs += parameter.shape == Shape::kOutput || is_filled ? 1 : 0;
+      descriptors += site.arguments.empty() && parameter.name.ends_with("fd") ? 1 : 0;
+    }
+  }
+  return {{"sites", "sites", sites.size()},
+          {"calls", "different calls", calls.size()},
+          {"args", "arguments", arguments},
+          {"output", "  output only (o/p)", outputs},
+          {"authenticated", "  one constant (auth)", fixed},
+          {"multi_valued", "  one of a few (mv)", multiple},
+          {"descriptors", "  descriptors (fds)", descriptors}};
+}
+
 std::vector<Row> GraphRows(const ProgramGraph& graph) {
   size_t functions = 0;
   size_t reachable = 0;
@@ -100,7 +134,7 @@ double GradeCounts::checked_share() const {
 }
 
 Statistics Measure(const ProgramGraph& graph, std::span<const SensitiveSite> sites) {
-  Statistics statistics{Table5(graph.program(), sites), GraphRows(graph)};
+  Statistics statistics{Table5(graph.program(), sites), GraphRows(graph), Table3(sites)};
   for (const SensitiveSite& site : sites) {
     CountArguments(site, site.is_in_files_set() ? statistics.files_set : statistics.default_set);
   }

@@ -42,6 +42,7 @@ struct Row {
 struct Statistics {
   std::vector<Row> instrumentation;  // The paper's Table 5.
   std::vector<Row> graph;
+  std::vector<Row> coverage;  // Table 3 of the paper on authenticated system calls.
   ArgumentCounts default_set;
   ArgumentCounts files_set;
 };

@@ -44,11 +44,12 @@ void PrintArguments(const SensitiveSite& site, std::ostream& out) {
       out << "        " << std::setw(13) << level.name << Describe(level) << '\n';
     }
   }
+  if (!site.arguments.empty() || (site.call != nullptr && site.Parameters().empty())) return;
   if (!site.is_compiled) {
     out << "    arguments unchecked: "
         << (site.door.empty() ? "it is written in assembly" : "bastion-cc did not compile it")
         << '\n';
-  } else if (site.arguments.empty() && site.is_in_files_set()) {
+  } else if (site.is_in_files_set()) {
     out << "    arguments unchecked: link with -fbastion-track-files\n";
   }
 }
@@ -135,7 +136,11 @@ void PrintArgumentCounts(std::string_view set, const ArgumentCounts& counts, std
 
 void PrintTitle(const Module& program, std::ostream& out) {
   out << Printable(program.name()) << ": policy version " << kPolicyVersion;
-  if (program.facts() == nullptr) out << "; bastion-cc linked it but compiled none of it";
+  if (program.map_source() == MapSource::kDerivedPolicy) {
+    out << "; derived from its machine code";
+  } else if (program.facts() == nullptr) {
+    out << "; bastion-cc linked it but compiled none of it";
+  }
   out << '\n';
 }
 
@@ -164,10 +169,18 @@ void ShowAsText(const ProgramGraph& graph, std::span<const SensitiveSite> sites,
   PrintCalls("Only by pointer", ~types.direct & types.indirect, out);
 }
 
+void DiffAsText(const Difference& difference, std::ostream& out) {
+  out << "Newly allowed: " << difference.gained.size() << '\n';
+  for (const Permission& each : difference.gained) out << "  + " << Printable(each.Text()) << '\n';
+  out << "No longer allowed: " << difference.lost.size() << '\n';
+  for (const Permission& each : difference.lost) out << "  - " << Printable(each.Text()) << '\n';
+}
+
 void StatsAsText(const Module& program, const Statistics& statistics, std::ostream& out) {
   PrintTitle(program, out);
   PrintRows("Instrumentation", statistics.instrumentation, out);
   PrintRows("With its libraries", statistics.graph, out);
+  PrintRows("Argument coverage, in @default and @files", statistics.coverage, out);
   PrintArgumentCounts("@default", statistics.default_set, out);
   PrintArgumentCounts("@files", statistics.files_set, out);
 }

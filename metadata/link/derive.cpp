@@ -1,0 +1,196 @@
+#include "metadata/link/derive.h"
+
+#include <elf.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <memory>
+
+#include "metadata/analysis/value_flow.h"
+#include "metadata/doors.h"
+#include "metadata/error.h"
+#include "metadata/policy.h"
+
+namespace bastion::link {
+namespace {
+
+using analysis::Value;
+
+constexpr size_t kMaxConstantString = 4096;
+
+std::unique_ptr<facts::EvidenceT> EvidenceIf(bool is_constant) {
+  auto evidence = std::make_unique<facts::EvidenceT>();
+  evidence->grade = is_constant ? facts::Grade::Constant : facts::Grade::Unchecked;
+  if (!is_constant) evidence->reason = "the machine code does not fix it";
+  return evidence;
+}
+
+// Empty unless every address that the value may be holds a string that cannot change.
+std::vector<std::string> ConstantStrings(const ElfImage& image, const Value& value) {
+  const bool is_absolute =
+      value.kind == Value::Kind::kConstant && !value.narrow && !image.is_position_independent();
+  if (value.kind != Value::Kind::kAddress && !is_absolute) return {};
+  std::vector<std::string> strings;
+  for (const uint64_t address : value.all()) {
+    const Segment* segment = image.LoadSegmentAt(LinkAddress(address));
+    if (segment == nullptr || (segment->flags & PF_W) != 0) return {};
+    const Bytes bytes = image.BytesFrom(LinkAddress(address));
+    const auto text = StringAt(bytes.first(std::min(bytes.size(), kMaxConstantString)), 0);
+    if (!text) return {};
+    strings.emplace_back(*text);
+  }
+  return strings;
+}
+
+// A constant is of use only where the monitor will see it again: in a register at the kernel's
+// door, or as the one program that the C library is asked to start.
+std::unique_ptr<facts::ArgumentT> DeriveArgument(const ElfImage& image, const Door& door,
+                                                 uint8_t position, const Value& value) {
+  const Shape shape = door.parameters[position].shape;
+  const bool is_routed = std::ranges::any_of(
+      door.routes, [&](const Route& route) { return route.positions[position] != kNowhere; });
+  const bool is_rebuilt =
+      door.searches_path || door.kind == DoorKind::kSpawner || door.kind == DoorKind::kShell;
+  auto argument = std::make_unique<facts::ArgumentT>();
+  argument->parameter = position;
+  if (shape == Shape::kString && (is_routed || is_rebuilt)) {
+    argument->strings = ConstantStrings(image, value);
+    if (is_rebuilt && argument->strings.size() > 1) argument->strings.clear();
+  }
+  const bool is_whole = !value.narrow || shape == Shape::kInt;
+  if (value.kind == Value::Kind::kConstant && is_whole && is_routed && !is_rebuilt &&
+      argument->strings.empty()) {
+    for (const uint64_t number : value.all()) {
+      argument->constants.push_back(shape == Shape::kInt ? static_cast<uint32_t>(number) : number);
+    }
+  }
+  argument->value = EvidenceIf(!argument->constants.empty());
+  if (!argument->strings.empty()) argument->value->reason = "the string is compared by content";
+  const bool is_null = argument->constants == std::vector<uint64_t>{0};
+  if (HasPointee(shape) && !is_null) argument->pointee = EvidenceIf(!argument->strings.empty());
+  return argument;
+}
+
+class SiteDeriver {
+ public:
+  SiteDeriver(const analysis::Binary& binary, const analysis::Disassembly& disassembly)
+      : binary_(binary),
+        disassembly_(disassembly),
+        references_(analysis::FindReferences(binary, disassembly)),
+        flow_(binary, disassembly, references_) {}
+
+  std::vector<std::unique_ptr<format::DerivedSiteT>> Run() && {
+    for (uint32_t function = 0; function < references_.functions.size(); ++function) {
+      if (!disassembly_.bodies()[function].is_stub) Examine(function);
+    }
+    std::ranges::sort(sites_, {}, [](const auto& site) { return site->end; });
+    return std::move(sites_);
+  }
+
+ private:
+  void Examine(uint32_t function) {
+    const analysis::FunctionReferences& references = references_.functions[function];
+    std::map<LinkAddress, const Door*> doors;
+    for (const analysis::Transfer& call : references.calls) {
+      if (call.target.kind() != code::TargetKind::Import) continue;
+      const Door* door = FindDoor(binary_.dynamic.imports[call.target.index()].name);
+      // The code map already has the constants that are passed to syscall().
+      if (door != nullptr && door->kind != DoorKind::kRaw) doors[call.end] = door;
+    }
+    if (doors.empty()) return;
+    const LinkRange range = disassembly_.bodies()[function].range;
+    flow_.Run(
+        range.start, references.side_entries,
+        [&](LinkAddress address) { return range.Contains(address); },
+        [&](const analysis::Instruction& instruction, const analysis::MachineState& state) {
+          const auto found = doors.find(instruction.end());
+          if (found == doors.end() || instruction.flow != analysis::Flow::kCall) return;
+          Add(found->first, *found->second, state);
+        });
+  }
+
+  void Add(LinkAddress end, const Door& door, const analysis::MachineState& state) {
+    auto site = std::make_unique<format::DerivedSiteT>();
+    site->end = end - binary_.code.hull().start;
+    site->use = std::make_unique<facts::DoorUseT>();
+    site->use->door = door.name;
+    for (size_t position = 0; position < door.parameters.size(); ++position) {
+      if (!IsGraded(door.parameters[position].shape)) continue;
+      site->use->arguments.push_back(
+          DeriveArgument(binary_.image, door, position, state.Outgoing(position, true)));
+    }
+    sites_.push_back(std::move(site));
+  }
+
+  const analysis::Binary& binary_;
+  const analysis::Disassembly& disassembly_;
+  const analysis::References references_;
+  const analysis::ValueFlow flow_;
+  std::vector<std::unique_ptr<format::DerivedSiteT>> sites_;
+};
+
+std::vector<LinkRange> FindUndecoded(const analysis::Binary& binary,
+                                     const analysis::Disassembly& disassembly) {
+  // In a program that is bound at start-up, nothing leads to the lazy half of each stub.
+  LinkRange stubs;
+  for (const Section& section : binary.image.Sections()) {
+    if (section.name == ".plt") stubs = section.memory;
+  }
+  std::vector<LinkRange> undecoded;
+  for (const LinkRange& range : binary.code.ranges()) {
+    for (LinkAddress at = range.start; at < range.end();) {
+      if (stubs.Contains(at)) {
+        at = stubs.end();
+        continue;
+      }
+      const analysis::Instruction instruction = binary.InstructionAt(at);
+      const bool is_known =
+          disassembly.StartsInstruction(at) && instruction.flow != analysis::Flow::kInvalid;
+      if (is_known || instruction.flow == analysis::Flow::kPadding ||
+          instruction.flow == analysis::Flow::kHalt) {
+        at = instruction.end();
+        continue;
+      }
+      const bool continues = !undecoded.empty() && undecoded.back().end() == at;
+      if (continues) {
+        ++undecoded.back().size;
+      } else if (binary.code.From(at).front() != 0) {
+        undecoded.push_back({at, 1});
+      }
+      at = at + 1;
+    }
+  }
+  return undecoded;
+}
+
+void RequireDerivable(const ElfImage& image) {
+  if (Policy::EmbeddedIn(image)) {
+    throw Error(ErrorKind::kNotElf,
+                "bastion-cc built it, and its own policy is stronger than a derived one");
+  }
+  if (!image.interpreter().empty()) return;
+  throw Error(ErrorKind::kNotElf,
+              image.DynamicValue(DT_NEEDED)
+                  ? "it is a library; derive the policy of the program that loads it"
+                  : "it is statically linked, and the monitor needs the system's dynamic glibc");
+}
+
+}  // namespace
+
+Derived Derive(const ElfImage& image) try {
+  RequireDerivable(image);
+  const analysis::Binary binary(image);
+  const analysis::Disassembly disassembly(binary);
+  Derived derived;
+  derived.tables.program = std::filesystem::weakly_canonical(image.name());
+  derived.tables.digest = DigestOfSegments(image);
+  derived.tables.sites = SiteDeriver(binary, disassembly).Run();
+  for (const LinkRange& range : binary.code.ranges()) derived.code_bytes += range.size;
+  derived.undecoded = FindUndecoded(binary, disassembly);
+  return derived;
+} catch (const Error& error) {
+  throw error.About("cannot derive a policy from " + image.name());
+}
+
+}  // namespace bastion::link

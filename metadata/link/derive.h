@@ -1,0 +1,22 @@
+// What the machine code of a program that bastion-cc did not link fixes, and what it leaves open.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "generated/policy_generated.h"
+#include "metadata/elf_image.h"
+
+namespace bastion::link {
+
+struct Derived {
+  format::DerivationT tables;  // All but the permissions.
+  uint64_t code_bytes = 0;
+  // Executable bytes that are neither instructions which something leads to, nor padding.
+  std::vector<LinkRange> undecoded;
+};
+
+// Throws Error, also for a program that the monitor could not run.
+Derived Derive(const ElfImage& image);
+
+}  // namespace bastion::link

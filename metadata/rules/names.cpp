@@ -1,0 +1,118 @@
+#include "metadata/rules/names.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "metadata/error.h"
+#include "metadata/facts.h"
+#include "metadata/text.h"
+
+namespace bastion::rules {
+namespace {
+
+std::string NameAt(const facts::Location* location) {
+  return location != nullptr ? StableName(Demangle(TextOf(location->function()))) : "";
+}
+
+void AddFunctionsOf(const Module& module, std::set<std::string>& names) {
+  const auto add = [&](std::string_view symbol) { names.insert(StableName(Demangle(symbol))); };
+  for (const code::Export& symbol : module.code().exports()) add(module.code().Text(symbol.name()));
+  for (const FunctionSymbol& symbol : module.image().FunctionSymbols()) add(symbol.name);
+  if (module.facts() == nullptr) return;
+  for (const auto* function : Items(module.facts()->functions())) add(TextOf(function->symbol()));
+  for (const auto* binding : Items(module.facts()->bindings())) {
+    names.insert(NameAt(binding->where()));
+  }
+  for (const facts::Site* site : Items(module.facts()->sites())) {
+    for (const facts::Location* location : Items(site->locations())) names.insert(NameAt(location));
+  }
+}
+
+}  // namespace
+
+std::string StableName(std::string_view function) {
+  function = function.substr(0, function.find(" [clone "));
+  // The parameters are the last thing in round brackets, which may nest.
+  const size_t close = function.rfind(')');
+  if (close == std::string_view::npos) return std::string(function.substr(0, function.find('.')));
+  if (function.find("::", close) != std::string_view::npos) return std::string(function);
+  int depth = 0;
+  for (size_t i = close; i > 0; --i) {
+    depth += static_cast<int>(function[i] == ')') - static_cast<int>(function[i] == '(');
+    if (depth == 0) return std::string(function.substr(0, i));
+  }
+  return std::string(function);
+}
+
+Holders HoldersOf(const Module& module, LinkAddress end) {
+  Holders holders;
+  if (const facts::Site* site = module.SiteAt(end)) {
+    for (const facts::Location* location : Items(site->locations())) {
+      holders.all.push_back(NameAt(location));
+    }
+    if (site->binding() != 0) {
+      holders.innermost = {NameAt(module.facts()->bindings()->Get(site->binding() - 1)->where())};
+    }
+  }
+  if (const auto function = module.code().FunctionAt(end - 1)) {
+    holders.all.push_back(StableName(module.FunctionName(*function)));
+    for (const code::Export& alias : module.code().exports()) {
+      if (alias.target().index() != *function) continue;
+      holders.all.push_back(StableName(Demangle(module.code().Text(alias.name()))));
+    }
+  }
+  std::erase(holders.all, "");
+  if (!holders.all.empty()) holders.innermost.push_back(holders.all.front());
+  return holders;
+}
+
+void RequireFunctions(const RuleSet& set, std::span<const ModulePtr> modules) {
+  const std::string program = std::filesystem::weakly_canonical(modules.front()->name()).filename();
+  std::set<std::string> own;  // Of the modules that have a policy.
+  std::set<std::string> anyones;
+  const auto require = [&](const Rule& rule, std::span<const std::string> names, bool must_be_own) {
+    for (const std::string& name : names) {
+      for (const ModulePtr& module : anyones.empty() ? modules : modules.first(0)) {
+        AddFunctionsOf(*module, anyones);
+        if (module->policy() != nullptr) AddFunctionsOf(*module, own);
+      }
+      if ((must_be_own ? own : anyones).contains(name)) continue;
+      throw Error(ErrorKind::kDamaged,
+                  set.Where(rule) + ": " + program + " has no function '" + name + "'; " +
+                      (anyones.contains(name) ? "for a library's function use within"
+                                              : "bastion-policy template lists those that it has, "
+                                                "and one in a plugin needs optional = true"));
+    }
+  };
+  for (const Rule& rule : set.rules) {
+    if (rule.optional || !rule.IsFor(program)) continue;
+    require(rule, rule.functions, true);
+    require(rule, rule.within, false);
+    require(rule, rule.except, false);
+    for (const Condition& condition : rule.conditions) {
+      if (const auto* test = std::get_if<DescriptorTest>(&condition.test)) {
+        require(rule, test->functions, true);
+      }
+    }
+  }
+}
+
+facts::Grade GradeOf(const facts::Argument& argument, bool open_world) {
+  const bool by_content = Items(argument.strings()).size() != 0;
+  facts::Grade weakest = facts::Grade::Constant;
+  for (const facts::Evidence* level :
+       {by_content ? nullptr : argument.value(), argument.pointee(), argument.elements()}) {
+    if (level == nullptr) continue;
+    const bool lowered = open_world && level->closed_world();
+    weakest = std::max(weakest, lowered ? facts::Grade::Unchecked : level->grade());
+  }
+  return weakest;
+}
+
+std::string_view SlotFor(std::string_view parameter) {
+  if (parameter == "command" || parameter == "arg") return "argv";
+  return parameter == "address_length" ? "address" : parameter;
+}
+
+}  // namespace bastion::rules

@@ -1,0 +1,318 @@
+// From TOML to a RuleSet. Whatever is not understood is an error: a rule that a slip of the pen has
+// switched off would be worse than none.
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cerrno>
+#include <cstring>
+
+#include "metadata/error.h"
+#include "metadata/rules/rules.h"
+#include "metadata/whole_file.h"
+
+namespace bastion::rules {
+namespace {
+
+constexpr size_t kMaxRulesFile = size_t{4} << 20;
+constexpr int kLastErrno = EHWPOISON;
+
+struct Mistake {
+  uint32_t line;
+  std::string cause;
+};
+
+[[noreturn]] void Refuse(const toml::node& node, std::string cause) {
+  throw Mistake{node.source().begin.line, std::move(cause)};
+}
+
+// One value stands for a list of one.
+std::vector<const toml::node*> ItemsOf(const toml::node& node, std::string_view key) {
+  const toml::array* array = node.as_array();
+  if (array == nullptr) return {&node};
+  if (array->empty()) {
+    Refuse(node, std::string(key) + " is an empty list; fill it in, remove it, or use deny = true");
+  }
+  std::vector<const toml::node*> items;
+  for (const toml::node& item : *array) items.push_back(&item);
+  return items;
+}
+
+std::string WordOf(const toml::node& node, std::string_view key) {
+  const auto* text = node.as_string();
+  if (text == nullptr) Refuse(node, std::string(key) + " takes text in quotes");
+  std::string word = Trim(text->get());
+  if (word.empty() || word.find('\0') != std::string::npos) {
+    Refuse(node, std::string(key) + " has a value that is empty or holds a NUL");
+  }
+  return word;
+}
+
+std::vector<std::string> WordsOf(const toml::node& node, std::string_view key) {
+  std::vector<std::string> words;
+  for (const toml::node* item : ItemsOf(node, key)) words.push_back(WordOf(*item, key));
+  return words;
+}
+
+std::string Lowered(std::string text) {
+  for (char& character : text) character = std::tolower(static_cast<unsigned char>(character));
+  return text;
+}
+
+bool FlagOf(const toml::node& node, std::string_view key) {
+  if (!node.is_boolean()) Refuse(node, std::string(key) + " takes true or false, without quotes");
+  return node.as_boolean()->get();
+}
+
+Action ActionOf(const toml::node& node, std::string_view key) {
+  const std::string word = Lowered(WordOf(node, key));
+  if (word == "kill") return {Action::Kind::kKill};
+  if (word == "log") return {Action::Kind::kLog};
+  for (int error = 1; error <= kLastErrno; ++error) {
+    const char* name = strerrorname_np(error);
+    if (name != nullptr && Lowered(name) == word) return {Action::Kind::kFail, error};
+  }
+  Refuse(node, std::string(key) + " is '" + WordOf(node, key) +
+                   "', but must be kill, log, or an error's name such as EACCES");
+}
+
+facts::Grade GradeNamed(const toml::node& node) {
+  const std::string word = Lowered(WordOf(node, "min_grade"));
+  for (const facts::Grade grade : facts::EnumValuesGrade()) {
+    if (Lowered(facts::EnumNameGrade(grade)) == word) return grade;
+  }
+  Refuse(node, "min_grade is '" + word + "', but must be constant, tracked, input or unchecked");
+}
+
+class ConditionReader {
+ public:
+  ConditionReader(const Parameter& parameter, const toml::node& node)
+      : key_(parameter.name), node_(node), condition_{parameter} {}
+
+  Condition Read() && {
+    const Shape shape = condition_.parameter.shape;
+    if (shape == Shape::kString) {
+      condition_.test = Patterns<PathTest>();
+    } else if (shape == Shape::kStringVector) {
+      condition_.test = Patterns<TextTest>();
+    } else if (shape == Shape::kSocketAddress) {
+      condition_.test = Patterns<AddressTest>();
+    } else if (!node_.is_table()) {
+      NumberTest test;
+      AddNumbers(node_, test);
+      condition_.test = std::move(test);
+    } else if (node_.as_table()->contains("from")) {
+      condition_.test = Descriptor(*node_.as_table());
+    } else {
+      condition_.test = Bits(*node_.as_table());
+    }
+    return std::move(condition_);
+  }
+
+ private:
+  void Note(const std::string& text, const char* joint) {
+    condition_.text += (condition_.text.empty() ? "" : joint) + text;
+  }
+
+  template <typename Step>
+  void At(const toml::node& node, Step step) try {
+    step();
+  } catch (const Error& error) {
+    Refuse(node, key_ + ": " + error.what());
+  }
+
+  template <typename Test>
+  Test Patterns() {
+    Test test;
+    for (const toml::node* item : ItemsOf(node_, key_)) {
+      const std::string pattern = WordOf(*item, key_);
+      At(*item, [&] { test.Add(pattern); });
+      Note(pattern, " or ");
+    }
+    return test;
+  }
+
+  std::string NumberText(const toml::node& node) const {
+    if (node.is_string()) return WordOf(node, key_);
+    const auto* number = node.as_integer();
+    if (number == nullptr) Refuse(node, key_ + " takes whole numbers, or names in quotes");
+    const std::string digits = std::to_string(number->get());
+    if (key_ == "mode" && number->get() > 7 && number->flags() == toml::value_flags::none) {
+      Refuse(node, "mode: " + digits + " is decimal; write 0o" + digits + " for octal");
+    }
+    return digits;
+  }
+
+  void AddNumbers(const toml::node& node, NumberTest& test) {
+    for (const toml::node* item : ItemsOf(node, key_)) {
+      const std::string text = NumberText(*item);
+      At(*item, [&] { test.Add(text); });
+      const auto fits = [](uint64_t n) { return n + (uint64_t{1} << 31) < uint64_t{3} << 31; };
+      if (condition_.parameter.shape == Shape::kInt &&
+          !(fits(test.spans.back().low) && fits(test.spans.back().high))) {
+        Refuse(*item, key_ + ": " + text + " does not fit in its 32 bits");
+      }
+      if (key_ == "mode" && item->is_string() && text[0] > '0' && text[0] <= '9') {
+        Refuse(*item, "mode: " + text + " is decimal; write 0" + text + " for octal");
+      }
+      Note(item->is_integer() ? ShowNumber(key_, test.spans.back().low) : text, " or ");
+    }
+  }
+
+  NumberTest Bits(const toml::table& table) {
+    if (table.empty()) Refuse(table, key_ + " is empty; it takes with, without or from");
+    NumberTest test;
+    for (const auto& [name, value] : table) {
+      if (name != "with" && name != "without") {
+        Refuse(value, key_ + " has the unknown key '" + std::string(name.str()) +
+                          "'; it takes with, without or from");
+      }
+      const std::string text = NumberText(value);
+      uint64_t& bits = name == "with" ? test.with : test.without;
+      At(value, [&] { bits = ParseNumber(text); });
+      if (bits == 0) Refuse(value, key_ + ": " + text + " is zero, and so has no bit to test");
+      Note("a value " + std::string(name.str()) + " " +
+               (value.is_integer() ? ShowNumber(key_, bits) : text),
+           " and ");
+    }
+    return test;
+  }
+
+  DescriptorTest Descriptor(const toml::table& table) {
+    if (!key_.ends_with("fd")) Refuse(table, key_ + " is no descriptor, so it cannot have from");
+    if (table.size() != 1) Refuse(table, key_ + ": from goes with no other key");
+    DescriptorTest test{WordsOf(*table.get("from"), "from")};
+    for (const std::string& function : test.functions)
+      Note("a descriptor from " + function, " or ");
+    return test;
+  }
+
+  std::string key_;
+  const toml::node& node_;
+  Condition condition_;
+};
+
+Condition ReadCondition(const Family& family, std::string_view key, const toml::node& node) {
+  if (const Parameter* parameter = family.Find(key)) {
+    return ConditionReader(*parameter, node).Read();
+  }
+  std::string names;
+  for (const Parameter& each : family.parameters) {
+    names += (names.empty() ? "" : ", ") + std::string(each.name);
+  }
+  Refuse(node, "'" + std::string(key) + "' is neither a key of a rule nor an argument of " +
+                   family.name + ", whose arguments are " + names);
+}
+
+std::vector<Condition> ReadWhen(const Family& family, const toml::node& node) {
+  if (!node.is_table()) Refuse(node, R"(when takes a table, as in when.flags.with = "O_CREAT")");
+  std::vector<Condition> tests;
+  for (const auto& [key, value] : *node.as_table()) {
+    const Condition& test = tests.emplace_back(ReadCondition(family, key.str(), value));
+    if (!std::holds_alternative<NumberTest>(test.test) || HasPointee(test.parameter.shape)) {
+      Refuse(value, "when can test only numbers");
+    }
+  }
+  return tests;
+}
+
+Rule ReadRule(const toml::table& table, const Family& family) {
+  Rule rule{table.source().begin.line, &family};
+  for (const auto& [name, value] : table) {
+    const std::string_view key = name.str();
+    if (key == "program") {
+      rule.programs = WordsOf(value, key);
+    } else if (key == "function") {
+      rule.functions = WordsOf(value, key);
+    } else if (key == "within") {
+      rule.within = WordsOf(value, key);
+    } else if (key == "except") {
+      rule.except = WordsOf(value, key);
+    } else if (key == "when") {
+      rule.when = ReadWhen(family, value);
+    } else if (key == "optional") {
+      rule.optional = FlagOf(value, key);
+    } else if (key == "deny") {
+      rule.deny = FlagOf(value, key);
+    } else if (key == "min_grade") {
+      rule.min_grade = GradeNamed(value);
+    } else if (key == "action") {
+      rule.action = ActionOf(value, key);
+    } else if (key == "on_violation") {
+      rule.on_violation = ActionOf(value, key);
+    } else if (key != "call") {
+      rule.conditions.push_back(ReadCondition(family, key, value));
+    }
+  }
+  if (table.contains("action") && !rule.demands_something()) {
+    Refuse(*table.get("action"),
+           "action is for a call that breaks this rule, but it asks nothing; give an argument or "
+           "deny = true, or use on_violation for what the contexts find");
+  }
+  if (rule.min_grade && FindSensitiveCall(family.name) == nullptr) {
+    Refuse(*table.get("min_grade"), "the arguments of " + family.name + " are not graded");
+  }
+  return rule;
+}
+
+void AddRules(const toml::table& table, RuleSet& set) {
+  const toml::node* calls = table.get("call");
+  if (calls == nullptr) Refuse(table, R"(the rule names no call; add, say, call = "execve")");
+  SyscallSet seen;
+  for (const toml::node* item : ItemsOf(*calls, "call")) {
+    const std::string name = Lowered(WordOf(*item, "call"));
+    const int number = SyscallNumber(name).value_or(-1);
+    if (number < 0 || number >= kSyscallLimit) {
+      Refuse(*item, "'" + name + "' is not an x86-64 system call");
+    }
+    Rule rule = ReadRule(table, FamilyOf(number));
+    if (seen[number] || !(rule.demands_something() || rule.on_violation)) continue;
+    seen |= rule.family->calls;
+    if (rule.demands_something()) set.calls |= rule.family->calls;
+    set.tracks_descriptors |= std::ranges::any_of(rule.conditions, [](const Condition& each) {
+      return std::holds_alternative<DescriptorTest>(each.test);
+    });
+    set.rules.push_back(std::move(rule));
+  }
+}
+
+void ReadDocument(const toml::table& document, RuleSet& set) {
+  // More likely a copy that failed than a wish for no rules.
+  if (document.empty()) throw Mistake{1, "the file is empty; one with no rules needs version = 1"};
+  const toml::node* version = document.get("version");
+  if (version != nullptr && version->value_exact<int64_t>() != kRulesVersion) {
+    Refuse(*version, "this program reads only version = " + std::to_string(kRulesVersion) +
+                         ", without quotes");
+  }
+  for (const auto& [key, value] : document) {
+    if (key == "version") continue;
+    if (key != "rule" || !value.is_array_of_tables()) {
+      Refuse(value, "'" + std::string(key.str()) +
+                        "' does not belong here; each rule starts with a line [[rule]]");
+    }
+    for (const toml::node& rule : *value.as_array()) AddRules(*rule.as_table(), set);
+  }
+  for (int number = 0; set.tracks_descriptors && number < kSyscallLimit; ++number) {
+    if (MakesDescriptor(number)) set.calls.set(number);
+  }
+}
+
+}  // namespace
+
+RuleSet RuleSet::Read(const std::string& path) {
+  const auto at = [&](uint32_t line, std::string_view cause) {
+    return Error(ErrorKind::kDamaged,
+                 path + ":" + std::to_string(line) + ": " + std::string(cause));
+  };
+  try {
+    RuleSet set{path};
+    ReadDocument(toml::parse(ReadText(path, kMaxRulesFile)), set);
+    return set;
+  } catch (const toml::parse_error& error) {
+    throw at(error.source().begin.line, error.description());
+  } catch (const Mistake& mistake) {
+    throw at(mistake.line, mistake.cause);
+  }
+}
+
+}  // namespace bastion::rules

@@ -1,0 +1,72 @@
+#include "monitor/derived_arguments.h"
+
+#include <elf.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "metadata/facts.h"
+
+namespace bastion::monitor {
+namespace {
+
+// The C library builds these calls' arguments itself, so no register shows the program's string.
+std::optional<ExecPromise> PromiseOf(const Door& door, const facts::DoorUse& use) {
+  if (!door.searches_path && door.kind != DoorKind::kSpawner && door.kind != DoorKind::kShell) {
+    return std::nullopt;
+  }
+  for (const facts::Argument* argument : Items(use.arguments())) {
+    if (Items(argument->strings()).size() != 1) continue;
+    ExecPromise promise{.searches_path = door.searches_path};
+    (door.kind == DoorKind::kShell ? promise.shell_command : promise.path) =
+        argument->strings()->Get(0)->str();
+    return promise;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void CheckDerivedArguments(const Snapshot& snapshot, ArgumentsResult& result) {
+  const Module& program = snapshot.layout.program();
+  if (program.map_source() != MapSource::kDerivedPolicy || !result.verdict.passed()) return;
+  const std::vector<Frame>& frames = snapshot.stack.frames;
+  const auto caller = std::ranges::find_if(frames, [](const Frame& frame) {
+    return frame.kind > FrameKind::kCall || !frame.has_function() ||
+           frame.place->module().kind() != ModuleKind::kCLibrary;
+  });
+  if (caller == frames.end() || caller->kind != FrameKind::kCall || !caller->has_function() ||
+      caller->place->point.module != &program) {
+    return;
+  }
+  const facts::DoorUse* use = program.policy()->DerivedUseAt(caller->place->point.address);
+  const Door* door = use != nullptr ? FindDoor(TextOf(use->door())) : nullptr;
+  if (door == nullptr) return;
+
+  const ArgumentsResult found = CheckDoorCall(snapshot, {*door, *use, std::nullopt, true, false});
+  result.verdict = found.verdict;
+  result.exposed |= found.exposed;
+  const std::optional<ExecPromise> promise = PromiseOf(*door, *use);
+  if (!promise || !result.verdict.passed()) return;
+  if (snapshot.call.number == SYS_execve) {
+    result.verdict = HoldTo(*promise, snapshot.call, snapshot.memory);
+    result.exposed = true;
+  } else {
+    result.promise = promise;
+  }
+}
+
+bool EndsDerivedStartup(const Layout& layout, const Syscall& call, const Module* origin) {
+  if (call.number != SYS_mprotect || origin == nullptr || origin->kind() != ModuleKind::kLoader ||
+      layout.program().map_source() != MapSource::kDerivedPolicy) {
+    return false;
+  }
+  const Segment* relocated = layout.program().image().FindSegment(PT_GNU_RELRO);
+  const ProcessRange range{ProcessAddress(call.arguments[0]), call.arguments[1]};
+  return relocated != nullptr && std::ranges::any_of(layout.modules(), [&](const auto& loaded) {
+           return &loaded.module() == &layout.program() &&
+                  range.Contains(loaded.bias.ToProcess(relocated->memory.start));
+         });
+}
+
+}  // namespace bastion::monitor

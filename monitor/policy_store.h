@@ -1,0 +1,38 @@
+// The files of --policy, and the authentication of --key.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "metadata/policy_file.h"
+
+namespace bastion::monitor {
+
+class PolicyStore {
+ public:
+  PolicyStore() = default;
+  // A source is a file, or a folder of files named *.policy. Throws Error if any is bad.
+  PolicyStore(std::vector<std::string> sources, const std::optional<std::string>& key);
+
+  bool authenticates() const { return key_.has_value(); }
+
+  // The program with its policy. Throws Error, of kind kNoPolicy only if nothing suggests that it
+  // should have one.
+  ModulePtr Load(ElfImage image) const;
+  // The signed policy of exactly these bytes. It reads the files afresh, which is safe because they
+  // are signed, and lets an upgraded program start under a running monitor. Throws like Load.
+  PolicyFile Authenticate(const ElfImage& image) const;
+
+ private:
+  std::vector<std::string> Paths() const;
+  // What to add to the error of a program that has no policy.
+  std::string Hint(const ElfImage& image) const;
+
+  std::vector<std::string> sources_;
+  std::optional<PublicKey> key_;
+  // Without a key they are read once, before the program can change them.
+  std::vector<PolicyFile> files_;
+};
+
+}  // namespace bastion::monitor

@@ -1,0 +1,108 @@
+#include "monitor/site_grades.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+
+#include "metadata/facts.h"
+#include "monitor/rule_book.h"
+
+namespace bastion::monitor {
+namespace {
+
+bool OpensOnto(const Door& door, int number) {
+  const SyscallSet& family = rules::FamilyOf(number).calls;
+  return door.kind == DoorKind::kRaw || std::ranges::any_of(door.routes, [&](const Route& route) {
+           return family[route.call->number] && door.kind != DoorKind::kLoader;
+         });
+}
+
+const facts::DoorUse* UseAt(const Place& place, int number) {
+  const Policy& policy = *place.module().policy();
+  std::vector<const facts::DoorUse*> uses{policy.DerivedUseAt(place.point.address)};
+  if (place.site != nullptr && place.site->binding() != 0) {
+    const auto& doors = Items(policy.facts()->bindings()->Get(place.site->binding() - 1)->doors());
+    uses.assign(doors.begin(), doors.end());
+  }
+  const auto found = std::ranges::find_if(uses, [&](const facts::DoorUse* use) {
+    const Door* door = use != nullptr ? FindDoor(TextOf(use->door())) : nullptr;
+    return door != nullptr && OpensOnto(*door, number);
+  });
+  return found != uses.end() ? *found : nullptr;
+}
+
+Grades GradesOfUse(const facts::DoorUse& use, const SensitiveCall& call, bool open_world) {
+  const Door& door = *FindDoor(TextOf(use.door()));
+  unsigned count = 0;
+  for (const facts::Argument* argument : Items(use.arguments())) {
+    count = std::max(count, argument->parameter() + 1U);
+  }
+  Grades grades;
+  for (const facts::Argument* argument : Items(use.arguments())) {
+    grades.emplace_back(ParameterOf(door, &call, argument->parameter(), count).name,
+                        rules::GradeOf(*argument, open_world));
+  }
+  return grades;
+}
+
+// For a site that binds nothing: assembly, another compiler's object, or a call through a pointer.
+Grades GradesOfCode(const RuledCall& ruled, const SensitiveCall& call) {
+  ShadowTable shadow(ruled.session.memory, ruled.task.space->table);
+  const Snapshot snapshot{ruled.call, ruled.session.stack, ruled.task.space->layout,
+                          ruled.session.memory, shadow};
+  Grades grades;
+  for (size_t i = 0; i < call.parameters.size(); ++i) {
+    const Parameter& parameter = call.parameters[i];
+    const bool is_fixed =
+        !snapshot.origin().arguments[i].constants.empty() && !HasPointee(parameter.shape);
+    if (IsGraded(parameter.shape) && !is_fixed) {
+      grades.emplace_back(parameter.name, facts::Grade::Unchecked);
+    }
+  }
+  return grades;
+}
+
+Grades GradesHere(const RuledCall& ruled) {
+  const Stack& stack = ruled.session.stack;
+  const Frame* own = ProgramFrame(stack);
+  const SensitiveCall* call = FindSensitiveCall(ruled.call.number);
+  if (call == nullptr) return {};
+  if (own == nullptr) {
+    const Spawn* spawn = call->number == SYS_execve ? SpawnOf(ruled.task) : nullptr;
+    return spawn != nullptr ? spawn->grades : Grades();
+  }
+  if (const facts::DoorUse* use = UseAt(*own->place, call->number)) {
+    return GradesOfUse(*use, *call, ruled.task.space->layout.IsOpenWorld(own->place->module()));
+  }
+  const bool is_inline = own == stack.frames.data();
+  const Door* door = !is_inline && own[-1].has_function() ? own[-1].place->door : nullptr;
+  if (is_inline || (door != nullptr && OpensOnto(*door, call->number))) {
+    return GradesOfCode(ruled, *call);
+  }
+  return {};
+}
+
+}  // namespace
+
+Grades GradesOfSpawn(const Layout& layout, const Stack& stack) {
+  const Frame* own = ProgramFrame(stack);
+  const facts::DoorUse* use = own != nullptr ? UseAt(*own->place, SYS_execve) : nullptr;
+  if (use == nullptr) return {};
+  return GradesOfUse(*use, *FindSensitiveCall(SYS_execve),
+                     layout.IsOpenWorld(own->place->module()));
+}
+
+Verdict CheckGrades(const RuledCall& ruled, facts::Grade minimum,
+                    std::span<const std::string_view> slots) {
+  constexpr std::array kNames{"constant", "tracked", "input", "unchecked"};
+  for (const auto& [name, grade] : GradesHere(ruled)) {
+    if (grade <= minimum || std::ranges::count(slots, rules::SlotFor(name)) != 0) continue;
+    return Verdict::Violation("its " + std::string(name) + " is graded " +
+                              kNames[static_cast<size_t>(grade)] + ", and a rule demands " +
+                              kNames[static_cast<size_t>(minimum)]);
+  }
+  return {};
+}
+
+}  // namespace bastion::monitor

@@ -1,0 +1,45 @@
+// Violations that leave the program running come again and again. This keeps count of them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace bastion::monitor {
+
+struct Incident;
+
+// The same call of one program, from the same stack, for the same reason.
+struct ViolationGroup {
+  size_t number;  // From 1, in the order of appearance.
+  uint64_t count = 0;
+  std::string context;
+  std::string syscall;
+  std::string program;
+  std::string reason;
+  std::string place;             // The innermost frame outside the C library.
+  std::set<std::string> values;  // The first few that were found.
+};
+
+class ViolationGroups {
+ public:
+  struct Sighting {
+    const ViolationGroup& group;
+    bool has_new_value;
+  };
+
+  Sighting Add(const Incident& incident);
+
+  // The most frequent first.
+  std::vector<const ViolationGroup*> Ranked() const;
+  // A few lines for the operator; empty if there is nothing to say.
+  std::string Digest() const;
+
+ private:
+  std::map<std::string, ViolationGroup> groups_;
+};
+
+}  // namespace bastion::monitor

@@ -1,0 +1,130 @@
+"""bastion-policy diff and export. The formats' own tools judge what is exported."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from benchmarks.toolchain import MONITOR, POLICY
+
+SERVER = r"""
+#include <sys/stat.h>
+#include <unistd.h>
+__attribute__((noinline)) int publish(char *path) { return chmod(%s, %s) + 1; }
+int main(int argc, char **argv) { %s return publish(argv[1]); }
+"""
+OLD = SERVER % ('"page"', "0600", "")
+NEW = SERVER % ("path", "0666", 'if (argc > 5) execl("/bin/sh", "sh", NULL), rmdir("x");')
+OCI_SCHEMAS = Path("/usr/share/gocode/src/github.com/opencontainers/runtime-spec/schema")
+
+
+@pytest.mark.parametrize("protected", [True, False], ids=["compiled", "derived"])
+def test_diff_shows_what_an_upgrade_newly_allows(workspace, protected):
+    def build(source, *flags):
+        file = workspace.write("server.c", source)
+        return workspace.build(file, *flags, "-rdynamic", protected=protected, name="server")
+
+    # Of a stock program only the policy is left after the upgrade.
+    if protected:
+        shutil.copy(build(OLD, "-O2"), workspace.path / "old")
+    else:
+        workspace.run(POLICY, "derive", build(OLD, "-O2"), "-o", "old").assert_ok()
+    rebuilt = build("\n\n" + OLD, "-O1")
+    assert "Newly allowed: 0" in workspace.run(POLICY, "diff", "--check", "old", rebuilt).stdout
+
+    result = workspace.run(POLICY, "diff", "--check", "old", build(NEW, "-O2"))
+    assert result.status == 3
+    for line in [
+        "+ system call rmdir\n",
+        '+ execve in main: path = "/bin/sh"',
+        "+ chmod in publish: mode = 0o666",
+        "+ chmod in publish: path is any",
+        "- chmod in publish: mode = 0o600",
+    ]:
+        assert line in result.stdout
+    back = json.loads(workspace.run(POLICY, "diff", "--json", "server", "old").assert_ok().stdout)
+    assert [each["value"] for each in back["newly_allowed"]] == ["0o600"]
+
+
+def validate(workspace, config):
+    file = workspace.write("bundle/config.json", json.dumps(config))
+    validator = ["/usr/bin/python3", "-m", "jsonschema", f"--base-uri={OCI_SCHEMAS.as_uri()}/"]
+    return workspace.run(*validator, "-i", file, OCI_SCHEMAS / "config-schema.json")
+
+
+def run_container(workspace, profile, *command, user=0):
+    """In the machine's own /usr, read-only, with no network."""
+    bundle = workspace.path / "bundle"
+    if not bundle.exists():
+        (bundle / "rootfs").mkdir(parents=True)
+        for name in ("bin", "lib", "lib64"):
+            (bundle / "rootfs" / name).symlink_to(f"usr/{name}")
+    shared = [
+        {"destination": folder, "source": folder, "options": ["rbind", access]}
+        for folder, access in (("/usr", "ro"), (str(workspace.path), "rw"))
+    ]
+    config = {
+        "ociVersion": "1.0.2",
+        "root": {"path": "rootfs"},
+        "process": {
+            "user": {"uid": user, "gid": user},
+            "args": list(map(str, command)),
+            "env": ["PATH=/bin"],
+            "cwd": str(workspace.path),
+        },
+        "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"}, *shared],
+        "linux": {
+            "namespaces": [{"type": each} for each in ("pid", "mount", "network")],
+            "seccomp": json.loads(profile),
+        },
+    }
+    validate(workspace, config).assert_ok()
+    state = ["--root", workspace.path / "state"]
+    return workspace.run("runc", *state, "run", "--bundle", bundle, workspace.path.name)
+
+
+def test_the_oci_profile_follows_the_specification(workspace):
+    profile = json.loads(workspace.run(POLICY, "export", "/bin/ls").assert_ok().stdout)
+    config = {"ociVersion": "1.0.2", "linux": {"seccomp": profile}}
+    validate(workspace, config).assert_ok()
+    allowed = set(profile["syscalls"][0]["names"])
+    assert ("getdents64" in allowed, {"ptrace", "mkdir"} & allowed) == (True, set())
+    profile["defaultAction"] = "REFUSE"
+    assert "REFUSE" in validate(workspace, config).stderr
+
+
+def test_export_adds_what_a_plugin_needs(workspace):
+    source = workspace.write("plugin.c", '#include <unistd.h>\nvoid f(void) { chroot("/"); }')
+    workspace.run("gcc", "-w", "-shared", "-fPIC", source, "-o", "plugin.so").assert_ok()
+    export = [POLICY, "export", "--format", "systemd", "/bin/ls"]
+    assert "chroot" not in workspace.run(*export).assert_ok().stdout
+    assert "chroot" in workspace.run(*export, "--library", "plugin.so").assert_ok().stdout
+
+
+def test_systemd_accepts_the_filter(workspace):
+    text = workspace.run(POLICY, "export", "--format=systemd", "/bin/ls").assert_ok().stdout
+    unit = workspace.write("listing.service", text + "ExecStart=/bin/ls\n")
+    assert workspace.run("systemd-analyze", "verify", unit).assert_ok().stderr == ""
+    review = workspace.run("systemd-analyze", "security", "--offline=true", "--json=short", unit)
+    verdicts = {each["name"]: each["set"] for each in json.loads(review.stdout)}
+    assert verdicts["SystemCallFilter=~@reboot"]
+    workspace.write(unit.name, unit.read_text().replace("getdents64", "getdents65"))
+    assert "getdents65" in workspace.run("systemd-analyze", "verify", unit).stderr
+
+
+@pytest.mark.long
+@pytest.mark.skipif(os.geteuid() != 0, reason="the runtimes need root")
+def test_a_container_runs_under_the_profile(workspace):
+    profile = workspace.run(POLICY, "export", "/bin/ls").assert_ok().stdout
+    assert "bundle" in run_container(workspace, profile, "ls").assert_ok().stdout
+    assert "not implemented" in run_container(workspace, profile, "mkdir", "x").stderr
+
+    # The monitor needs no capability in a container, only its own calls.
+    monitor = shutil.copy(MONITOR, workspace.path)
+    workspace.run(POLICY, "derive", "/bin/ls", "-o", "ls.policy").assert_ok()
+    profile = workspace.run(POLICY, "export", "/bin/ls", monitor).assert_ok().stdout
+    command = [monitor, "--strict", "--policy", "ls.policy", "ls"]
+    result = run_container(workspace, profile, *command, user=65534)
+    assert ("bundle" in result.assert_ok().stdout, result.stderr) == (True, "")
