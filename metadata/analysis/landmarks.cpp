@@ -33,6 +33,28 @@ bool ReadsItsReturnAddress(const Binary& binary, LinkRange function) {
   return false;
 }
 
+bool IsSetjmp(std::string_view name) { return ReturnsTwice(name) && name.ends_with("setjmp"); }
+
+// longjmp never returns 0, so where the result is tested at once, it takes only one of the ways.
+// Were both open, any thread could go back to its start-up code, and from there anywhere.
+LinkAddress WhereLongjmpLeads(const Binary& binary, LinkAddress after_call) {
+  constexpr int kMaxInstructions = 4;
+  constexpr uint8_t kIfZero = 0x4;  // The low bits of a conditional jump's opcode.
+  constexpr uint8_t kUnlessZero = 0x5;
+  LinkAddress address = after_call;
+  for (int i = 0; i < kMaxInstructions; ++i) {
+    if (binary.InstructionAt(address).flow != Flow::kPadding) break;
+    address = binary.InstructionAt(address).end();
+  }
+  const Bytes code = binary.code.From(address);
+  const bool tests_eax = code.size() > 4 && code[0] == 0x85 && code[1] == 0xc0;
+  const Instruction branch = binary.InstructionAt(address + 2);
+  if (!tests_eax || branch.flow != Flow::kBranch) return after_call;
+  const int condition = code[2] == 0x0f ? code[3] - 0x80 : code[2] - 0x70;
+  if (condition == kIfZero) return branch.end();
+  return condition == kUnlessZero ? branch.target : after_call;
+}
+
 class LandmarkFinder {
  public:
   explicit LandmarkFinder(const ElfImage& image)
@@ -47,6 +69,9 @@ class LandmarkFinder {
     for (uint32_t index = 0; index < bodies_.size(); ++index) {
       saves_return_[index] = ReadsItsReturnAddress(binary_, bodies_[index].range);
       FindJumps(index);
+    }
+    for (const DynamicSymbol& symbol : binary_.dynamic.exports) {
+      if (IsSetjmp(symbol.name)) setjmps_.insert(symbol.address);
     }
     for (uint32_t index = 0; index < bodies_.size(); ++index) FindOwn(index);
     std::vector<FunctionLandmarks> pooled = own_;
@@ -105,6 +130,14 @@ class LandmarkFinder {
                                                  &Transfer::target));
   }
 
+  bool CallsSetjmp(const code::Target& callee) const {
+    if (callee.kind() == code::TargetKind::Import) {
+      return IsSetjmp(binary_.dynamic.imports[callee.index()].name);
+    }
+    return callee.kind() == code::TargetKind::Function &&
+           setjmps_.contains(bodies_[callee.index()].range.start);
+  }
+
   void FindOwn(uint32_t index) {
     const FunctionReferences& function = references_.functions[index];
     FunctionLandmarks& marks = own_[index];
@@ -112,7 +145,11 @@ class LandmarkFinder {
     if (bodies_[index].fde != nullptr) marks.landing_pads = bodies_[index].fde->landing_pads;
     marks.resumptions = marks.landing_pads;
     for (const Transfer& call : function.calls) {
-      if (MayReturnAgain(call.target)) marks.resumptions.push_back(call.end);
+      if (CallsSetjmp(call.target)) {
+        marks.resumptions.push_back(WhereLongjmpLeads(binary_, call.end));
+      } else if (MayReturnAgain(call.target)) {
+        marks.resumptions.push_back(call.end);
+      }
     }
     // An address that code computes may be that of __builtin_setjmp or of a non-local goto.
     for (const LinkAddress address : function.labels) {
@@ -139,6 +176,7 @@ class LandmarkFinder {
   std::span<const Body> bodies_;
   std::vector<FunctionLandmarks> own_;
   std::vector<bool> saves_return_;
+  std::set<LinkAddress> setjmps_;
   std::set<LinkAddress> jumped_to_;
   std::set<std::pair<uint32_t, uint32_t>> kin_;
 };

@@ -1,6 +1,7 @@
 // Coroutines that switch stacks with assembly of their own, and a stack that only looks like one.
 //
-// Usage: coroutines null|function|trampoline heap|array, or coroutines forged
+// Usage: coroutines null|function|trampoline static|array, or coroutines forged[-in-thread]
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,21 +9,22 @@
 
 enum { kWords = 1 << 14, kSavedRegisters = 6 };
 
-static void *scheduler, *coroutine;
-
 static void Map(void) {
   if (mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) abort();
 }
 
-static void Forge(void) {
+static void* Forge(void* unused) {
   void* volatile* slot = (void* volatile*)__builtin_frame_address(0) + 1;
   void* const kept = *slot;
   *slot = NULL;
   Map();
   *slot = kept;
+  return unused;
 }
 
 #ifndef WITHOUT_SWITCH
+static void *scheduler, *coroutine;
+
 void Switch(void** from, void* to);
 void Trampoline(void);
 __asm__(
@@ -58,8 +60,12 @@ static void RunCoroutine(const char* ending, void** stack) {
 #endif
 
 int main(int argc, char** argv) {
-  void (*const volatile forge)(void) = Forge;
-  if (argc == 2 && strcmp(argv[1], "forged") == 0) forge();
+  void* (*const volatile forge)(void*) = Forge;
+  pthread_t thread;
+  if (argc == 2 && strcmp(argv[1], "forged") == 0) forge(NULL);
+  if (argc == 2 && strcmp(argv[1], "forged-in-thread") == 0) {
+    if (pthread_create(&thread, NULL, Forge, NULL) || pthread_join(thread, NULL)) abort();
+  }
 #ifndef WITHOUT_SWITCH
   static void* far_away[kWords] __attribute__((aligned(16)));
   void* array[kWords] __attribute__((aligned(16)));

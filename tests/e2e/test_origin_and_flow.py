@@ -1,0 +1,70 @@
+"""What the origin and flow contexts do around the calls that they judge. attacks/ has the rest."""
+
+import pytest
+
+from benchmarks.toolchain import MONITOR
+from harness import EVERY_IDENTITY
+from monitor_programs import build
+
+CALLS = 2000
+
+# Runs a command under a filter that answers clone3 itself, as Docker's does.
+CONTAINER = """
+#include <errno.h>
+#include <seccomp.h>
+#include <unistd.h>
+int main(int argc, char** argv) {
+  scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+  seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
+  return argc < 2 || seccomp_load(filter) || execv(argv[1], argv + 1);
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def program(module_workspace):
+    return build(module_workspace, "origins")
+
+
+@pytest.mark.parametrize("identity", EVERY_IDENTITY, ids=lambda each: each.value)
+@pytest.mark.parametrize("scenario", ["through_libc", "through_wrapper"])
+def test_unwatched_calls_do_not_stop(workspace, program, scenario, identity):
+    result = workspace.monitor(program, scenario, options=["--contexts=origin"], identity=identity)
+    assert result.assert_clean().report.summary["stops"] < CALLS / 10
+    assert not result.report.named("origin-by-stops")
+
+
+def test_a_computed_number_is_judged_by_the_monitor(workspace, program):
+    result = workspace.monitor(program, "computed", options=["--contexts=origin"])
+    assert result.assert_clean().report.summary["stops"] > CALLS
+
+
+def test_after_exec_every_call_stops_and_the_report_says_so(workspace, program):
+    command = [program, "exec", program, "exec", program, "through_libc"]
+    result = workspace.monitor(*command, options=["--contexts=origin"]).assert_clean()
+    assert result.report.summary["stops"] > CALLS
+    assert len(result.report.named("origin-by-stops")) == 2
+
+
+@pytest.mark.parametrize("execs", [0, 1, 2])
+@pytest.mark.parametrize("scenario", ["generated", "misaligned", "early"])
+def test_an_unwatched_call_from_elsewhere_is_blocked(workspace, program, scenario, execs):
+    command = [*[program, "exec"] * execs, program, scenario]
+    workspace.monitor(*command).assert_clean()
+    workspace.monitor(*command, options=["--contexts=origin"]).assert_blocked("origin", "getppid")
+
+
+@pytest.mark.parametrize("context", ["origin", "flow"])
+def test_audit_reports_once_and_goes_on(workspace, program, context):
+    options = ["--mode=audit", f"--contexts={context}", "--sensitive=@all"]
+    result = workspace.monitor(program, "generated", options=options).assert_ok()
+    assert [each["context"] for each in result.report.violations] == [context]
+
+
+def test_flow_allows_for_a_filter_around_the_monitor(workspace, program):
+    source = workspace.write("container.c", CONTAINER)
+    container = workspace.build(source, "-lseccomp", protected=False)
+    report = workspace.path / "report.jsonl"
+    monitor = [MONITOR, "--contexts=all", "--strict", f"--report={report}"]
+    workspace.run(container, *monitor, program, "thread").assert_ok()
+    assert '"outer-filter"' in report.read_text()
