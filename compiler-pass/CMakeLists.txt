@@ -14,13 +14,13 @@ function(bastion_plugin name)
 endfunction()
 
 bastion_plugin(bastion-frontend
-  frontend/annotate.cpp frontend/plugin.cpp frontend/source_reader.cpp)
+  frontend/annotate.cpp frontend/plugin.cpp frontend/source_reader.cpp frontend/struct_reader.cpp)
 
-file(GLOB link_sources CONFIGURE_DEPENDS link/*.cpp arguments/*.cpp)
+file(GLOB link_sources CONFIGURE_DEPENDS link/*.cpp arguments/*.cpp objects/*.cpp fields/*.cpp)
 bastion_plugin(bastion-link ${link_sources})
 target_link_libraries(bastion-link PRIVATE bastion_tables)
 target_precompile_headers(bastion-link PRIVATE <llvm/IR/IRBuilder.h> <llvm/IR/IntrinsicInst.h>
-                          <llvm/IR/InstIterator.h> <llvm/IR/Module.h> <flatbuffers/flatbuffers.h>)
+                          <llvm/IR/InstIterator.h> <llvm/IR/Module.h> <llvm/ADT/SetVector.h> <llvm/ADT/SparseBitVector.h> <deque> <functional> <set> <flatbuffers/flatbuffers.h>)
 
 
 add_subdirectory(driver)

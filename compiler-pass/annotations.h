@@ -20,6 +20,18 @@ inline constexpr llvm::StringLiteral kUnions = "bastion.unions";
 inline constexpr llvm::StringLiteral kSystemStructs = "bastion.system_structs";
 // Pairs of structs between whose pointers the source casts.
 inline constexpr llvm::StringLiteral kStructCasts = "bastion.struct_casts";
+// A list of {struct, its name in the source}. The lists below go by that name, since a unit can say
+// something about a struct for which it has no IR type.
+inline constexpr llvm::StringLiteral kStructNames = "bastion.struct_names";
+// A list of {name, StructNote, byte offset, hash}.
+inline constexpr llvm::StringLiteral kStructNotes = "bastion.struct_notes";
+enum StructNote : uint8_t {
+  kInHeader,   // Code that is not in the module may know it.
+  kAsBytes,    // A pointer to it is converted from or to void * or char *.
+  kInUnion,    // It shares a union with something other than a struct.
+  kAddressed,  // The field at the offset is found without its name, as by offsetof.
+  kPrefix,     // The hash is of the names and offsets of the fields up to the one at the offset.
+};
 
 // Named metadata: the compile units whose line tables were made for us alone.
 inline constexpr llvm::StringLiteral kUnwantedDebugInfo = "bastion.unwanted_debug_info";

@@ -20,7 +20,9 @@ constexpr const char* kNoRecord = "(nothing that the program put there)";
 enum class Use : uint8_t { kUsed, kIgnored, kUnknown };
 
 bool IsOfClass(uint8_t found, uint8_t expected) {
-  return found == SHADOW_CLASS_ANY || (found == expected && found != SHADOW_CLASS_NONE);
+  if (shadow_is_watched(expected)) return shadow_is_watched(found);
+  return found == SHADOW_CLASS_ANY || found == SHADOW_CLASS_WATCHED_FIELD ||
+         (found == expected && found != SHADOW_CLASS_NONE);
 }
 
 template <typename Address>
@@ -125,6 +127,10 @@ std::optional<Mismatch> PointeeCheck::CompareWithShadow(const Pointee& pointee, 
     if (recorded && values[i] == bytes[i]) continue;
     const Use use = shape == Shape::kSocketAddress ? UseInSocketAddress(bytes, i) : Use::kUsed;
     if (use == Use::kIgnored || (use == Use::kUnknown && !recorded)) continue;
+    if (!recorded && shadow_is_watched(expected)) {
+      saw_unwatched_ = true;
+      continue;
+    }
     if (shape != Shape::kString) {
       return Differs(recorded ? Show(values, shape, i) : kNoRecord, pointee, shape, i);
     }

@@ -68,10 +68,39 @@ uint64_t __bastion_damaged(const void* address, uint64_t size, uint64_t shadow_c
 // What libc writes. A string's size includes its NUL, and is at most `limit`.
 uint64_t __bastion_string_size(const char* text, uint64_t limit);
 uint64_t __bastion_socket_length(const void* buffer, const uint32_t* length);  // 0 if one is null.
+void* __bastion_pointer_at(void* const* cursor);                               // Null if that is.
 void __bastion_record_strings(char* const* vector, uint64_t shadow_class);
 void __bastion_record_addresses(const void* addrinfo, uint64_t shadow_class);
 void __bastion_release(void* block);  // Before free.
 void* __bastion_realloc(void* block, uint64_t size);
+
+// Watched memory, which only a large program has. A byte that is not watched has no twin.
+enum { BASTION_LARGEST_WATCHED = 1 << 16 };
+void __bastion_watch(const void* address, uint64_t size);
+void __bastion_keep_watching(const void* address, uint64_t size);  // Keeps the entries there are.
+void __bastion_watch_strings(char* const* vector);
+uint64_t __bastion_read_watched(const void* address, uint64_t size, uint64_t value);
+uint64_t __bastion_watched_damaged(const void* address, uint64_t size);
+// These come after a write, and change only the entries of watched bytes.
+void __bastion_update(const void* address, uint64_t size, uint64_t twin);
+void __bastion_update_copied(const void* address, const void* source);  // One byte.
+void __bastion_move_text(const void* address, const void* source, uint64_t size);
+void __bastion_refresh(const void* address, uint64_t size, uint64_t damaged);
+void __bastion_refresh_unsized(const void* address, uint64_t size);  // Up to the first unwatched.
+void __bastion_refresh_given(const char* text, uint64_t limit);      // If it lies on the stack.
+void __bastion_refresh_vector(const void* vector, uint64_t count, uint64_t size);
+void __bastion_refresh_message(const void* header, uint64_t size);
+// These come after a write that may also hit any field. Watched bytes stay watched.
+void __bastion_move_struct(const void* address, const void* source, uint64_t size);
+void __bastion_move_bytes(const void* address, const void* source, uint64_t size);
+void __bastion_adopt(const void* address, uint64_t size);  // The bytes there are taken as meant.
+void __bastion_adopt_zeros(const void* address, uint64_t size);
+
+// Memory that a large program does not write alone.
+void __bastion_mapped(const void* address, uint64_t size, uint64_t flags);
+void __bastion_attached(const void* address, uint64_t segment);
+void __bastion_unmapped(const void* address, uint64_t size);
+void __bastion_disown(const void* address, uint64_t size);  // A library has filled it.
 
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 

@@ -15,6 +15,8 @@ __attribute__((noinline)) uint64_t __bastion_string_size(const char* text, uint6
   return size;
 }
 
+void* __bastion_pointer_at(void* const* cursor) { return cursor != NULL ? *cursor : NULL; }
+
 uint64_t __bastion_socket_length(const void* buffer, const uint32_t* length) {
   return buffer != NULL && length != NULL ? *length : 0;
 }

@@ -2,12 +2,6 @@
 #include "runtime-lib/bastion_runtime.h"
 #include "runtime-lib/table.h"
 
-#define OUT_OF_LINE __attribute__((noinline))
-
-static uint64_t usable(const void* address, uint64_t size) {
-  return table_exists() && address != NULL && (int64_t)size > 0 ? size : 0;
-}
-
 // Moves bytes within the table; the two ranges may overlap.
 static void table_move(uint64_t to, uint64_t from, uint64_t size) {
   if (to - from < size) {

@@ -42,26 +42,36 @@ enum {
   SHADOW_ABSENT = 0,
   // One leaf of zeros in SHADOW_CLASS_ANY stands for every page that is wholly zero-filled.
   SHADOW_ZERO_LEAF = SHADOW_DIRECTORY_UNITS,
-  SHADOW_FIRST_FREE_UNIT = SHADOW_ZERO_LEAF + SHADOW_LEAF_UNITS,
+  // Two in SHADOW_CLASS_FOREIGN stand for pages that a library has filled, and for those that other
+  // processes may write. Entries for the latter go to a leaf that is never read.
+  SHADOW_FOREIGN_LEAF = SHADOW_ZERO_LEAF + SHADOW_LEAF_UNITS,
+  SHADOW_SHARED_LEAF = SHADOW_FOREIGN_LEAF + SHADOW_LEAF_UNITS,
+  SHADOW_SINK_LEAF = SHADOW_SHARED_LEAF + SHADOW_LEAF_UNITS,
+  SHADOW_FIRST_FREE_UNIT = SHADOW_SINK_LEAF + SHADOW_LEAF_UNITS,
 };
 
 enum {
   SHADOW_CLASS_NONE = 0,  // The program has put nothing there.
   SHADOW_CLASS_FIRST = 1,
-  SHADOW_CLASS_LAST = 253,
-  SHADOW_CLASS_BINDING = 254,  // A stamp or a binding record.
-  SHADOW_CLASS_ANY = 255,      // From a write of fixed extent; matches all but BINDING.
+  SHADOW_CLASS_LAST = 250,
+  // Only a large program has these three; see "Large programs" in docs/arguments.md.
+  SHADOW_CLASS_FOREIGN = 251,        // Whatever the program finds there is taken as meant.
+  SHADOW_CLASS_WATCHED = 252,        // Every write that may hit it keeps it up to date.
+  SHADOW_CLASS_WATCHED_FIELD = 253,  // The same; it also serves as SHADOW_CLASS_ANY.
+  SHADOW_CLASS_BINDING = 254,        // A stamp or a binding record.
+  SHADOW_CLASS_ANY = 255,            // From a write of fixed extent; matches all but BINDING.
 };
 
 struct shadow_header {
   uint64_t magic;
   uint64_t version;
-  uint64_t base;         // The table's own address.
-  uint64_t chunk;        // The units not yet handed out: the next one, and the end << 32.
-  uint64_t claimed;      // Units of address space taken so far.
-  uint64_t free_leaves;  // The first leaf given back, and a count against reuse races << 32.
-  uint64_t any_posted;   // Some call has passed a value that differs from its shadow copy.
-  uint64_t races[256];   // By address: volatile writes under way, and the number begun << 32.
+  uint64_t base;              // The table's own address.
+  uint64_t chunk;             // The units not yet handed out: the next one, and the end << 32.
+  uint64_t claimed;           // Units of address space taken so far.
+  uint64_t free_leaves;       // The first leaf given back, and a count against reuse races << 32.
+  uint64_t any_posted;        // Some call has passed a value that differs from its shadow copy.
+  uint64_t races[256];        // By address: volatile writes under way, and the number begun << 32.
+  uint64_t shared_directory;  // One that names SHADOW_SHARED_LEAF throughout, once it is needed.
 };
 
 // During a bound call, the shadow of the calling frame's own return address (its CFA - 8) holds a
@@ -77,6 +87,10 @@ struct shadow_slot {
   uint64_t expected;  // What the program's own code computed, from shadow copies.
   uint64_t passed;    // What it passed.
 };
+
+static inline int shadow_is_watched(uint8_t shadow_class) {
+  return (shadow_class | 1) == SHADOW_CLASS_WATCHED_FIELD;
+}
 
 static inline uint64_t shadow_unit_offset(uint32_t unit) {
   return SHADOW_ARENA_OFFSET + ((uint64_t)unit << SHADOW_PAGE_SHIFT);

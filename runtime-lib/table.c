@@ -9,8 +9,7 @@
 
 enum {
   // Only what is touched costs memory, but all of it counts against RLIMIT_AS. The first chunk
-  // lasts
-  // most programs, so that one which later forbids itself mmap is not troubled.
+  // lasts most programs, so that one which later forbids itself mmap is not troubled.
   FIRST_CHUNK_UNITS = 2048,
   CHUNK_UNITS = 512,
   PLACEMENT_ATTEMPTS = 64,
@@ -115,27 +114,64 @@ static uint64_t writable_entry(uint64_t address) {
   return leaf_entry(address);
 }
 
-static void mark_zero_filled(uint32_t leaf) {
-  table_set(shadow_unit_offset(leaf) + SHADOW_PAGE_SIZE, SHADOW_CLASS_ANY, SHADOW_PAGE_SIZE);
+static void set_classes(uint32_t leaf, uint8_t shadow_class) {
+  table_set(shadow_unit_offset(leaf) + SHADOW_PAGE_SIZE, shadow_class, SHADOW_PAGE_SIZE);
 }
 
 uint32_t bastion_make_leaf(uint64_t address) {
   const uint64_t entry = writable_entry(address);
   for (;;) {
     const uint32_t seen = load_unit(entry);
-    if (seen > SHADOW_ZERO_LEAF) return seen;
+    if (seen >= SHADOW_FIRST_FREE_UNIT) return seen;
+    if (seen == SHADOW_SHARED_LEAF) return SHADOW_SINK_LEAF;
     const uint32_t leaf = empty_leaf();
-    if (seen == SHADOW_ZERO_LEAF) mark_zero_filled(leaf);
+    if (seen != SHADOW_ABSENT)
+      set_classes(leaf, seen == SHADOW_ZERO_LEAF ? SHADOW_CLASS_ANY : SHADOW_CLASS_FOREIGN);
     if (install(entry, seen, leaf)) return leaf;
     give_back(leaf);
   }
 }
 
-void bastion_reset_page(uint64_t address, uint32_t leaf) {
-  if (find_leaf(address) == leaf) return;
+void bastion_replace_leaf(uint64_t address, uint32_t leaf) {
+  const uint32_t directory = load_unit(shadow_top_entry(address));
+  if (find_leaf(address) == leaf || (directory != 0 && directory == *HEADER(shared_directory)))
+    return;
   const uint32_t old =
       __atomic_exchange_n(AT(uint32_t, writable_entry(address)), leaf, __ATOMIC_ACQ_REL);
-  if (old > SHADOW_ZERO_LEAF) give_back(old);
+  if (old >= SHADOW_FIRST_FREE_UNIT) give_back(old);
+}
+
+void bastion_prepare_foreign_leaves(void) {
+  if (*AT(uint8_t, shadow_unit_offset(SHADOW_SINK_LEAF) - 1) == SHADOW_CLASS_FOREIGN) return;
+  set_classes(SHADOW_FOREIGN_LEAF, SHADOW_CLASS_FOREIGN);
+  set_classes(SHADOW_SHARED_LEAF, SHADOW_CLASS_FOREIGN);
+}
+
+static uint32_t shared_directory(void) {
+  if (*HEADER(shared_directory) == 0) {
+    bastion_prepare_foreign_leaves();
+    const uint32_t directory = allocate(SHADOW_DIRECTORY_UNITS);
+    for (uint64_t page = 0; page < SHADOW_DIRECTORY_ENTRIES; ++page) {
+      *AT(uint32_t, shadow_directory_entry(directory, page << SHADOW_PAGE_SHIFT)) =
+          SHADOW_SHARED_LEAF;
+    }
+    replace(HEADER(shared_directory), 0, directory);
+  }
+  return *HEADER(shared_directory);
+}
+
+// A directory of the page's own is kept, so that mapping and unmapping it in turn leaks nothing.
+void bastion_reset_directory(uint64_t address, bool is_shared) {
+  const uint32_t directory = load_unit(shadow_top_entry(address));
+  if (directory == SHADOW_ABSENT || directory == *HEADER(shared_directory)) {
+    install(shadow_top_entry(address), directory, is_shared ? shared_directory() : SHADOW_ABSENT);
+    return;
+  }
+  if (is_shared) bastion_prepare_foreign_leaves();
+  for (uint64_t page = 0; page < SHADOW_DIRECTORY_ENTRIES; ++page) {
+    bastion_replace_leaf(address + (page << SHADOW_PAGE_SHIFT),
+                         is_shared ? SHADOW_SHARED_LEAF : SHADOW_ABSENT);
+  }
 }
 
 static uint64_t random_base(void) {
@@ -160,7 +196,7 @@ static void create_table(void) {
     header->chunk = pack(SHADOW_FIRST_FREE_UNIT, FIRST_CHUNK_UNITS);
     header->claimed = FIRST_CHUNK_UNITS;
     if (system_call(SYS_arch_prctl, ARCH_SET_GS, base, 0, 0) != 0) break;
-    mark_zero_filled(SHADOW_ZERO_LEAF);
+    set_classes(SHADOW_ZERO_LEAF, SHADOW_CLASS_ANY);
     return;
   }
   fail();

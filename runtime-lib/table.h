@@ -3,17 +3,20 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "runtime-lib/shadow_layout.h"
 
 #define INLINE __attribute__((always_inline))
+#define OUT_OF_LINE __attribute__((noinline))
 #define SLOW_PATH __attribute__((noinline, cold, preserve_most))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 typedef uint64_t __attribute__((aligned(1), may_alias)) loose_u64;
 typedef uint32_t __attribute__((aligned(1), may_alias)) loose_u32;
 typedef uint16_t __attribute__((aligned(1), may_alias)) loose_u16;
+typedef uint8_t lanes __attribute__((vector_size(16), aligned(1), may_alias));
 
 // NOLINTBEGIN(performance-no-int-to-ptr,bugprone-macro-parentheses): offsets from gs.
 #define AT(type, offset) ((__seg_gs type*)(uint64_t)(offset))
@@ -44,18 +47,59 @@ SLOW_PATH uint32_t bastion_make_leaf(uint64_t address);
 
 static inline INLINE uint32_t writable_leaf(uint64_t address) {
   const uint32_t leaf = find_leaf(address);
-  return UNLIKELY(leaf <= SHADOW_ZERO_LEAF) ? bastion_make_leaf(address) : leaf;
+  return UNLIKELY(leaf < SHADOW_FIRST_FREE_UNIT) ? bastion_make_leaf(address) : leaf;
 }
 
-// Sets a whole page to SHADOW_ABSENT or SHADOW_ZERO_LEAF, and takes its leaf back for reuse.
-void bastion_reset_page(uint64_t address, uint32_t leaf);
+// Gives a whole page one of the leaves that many share, and takes its own back for reuse.
+void bastion_replace_leaf(uint64_t address, uint32_t leaf);
+// The same, but shared memory stays shared.
+static inline void bastion_reset_page(uint64_t address, uint32_t leaf) {
+  if (find_leaf(address) != SHADOW_SHARED_LEAF) bastion_replace_leaf(address, leaf);
+}
+// Makes all the pages of an address's directory absent, or shared.
+void bastion_reset_directory(uint64_t address, bool is_shared);
+// Must come before SHADOW_FOREIGN_LEAF or SHADOW_SHARED_LEAF is used.
+void bastion_prepare_foreign_leaves(void);
 
 static inline INLINE uint64_t repeat_byte(uint64_t byte) {
   return (byte & 0xff) * UINT64_C(0x0101010101010101);
 }
 
 static inline INLINE bool class_matches(uint8_t found, uint64_t wanted) {
-  return found == wanted || (found == SHADOW_CLASS_ANY && wanted != SHADOW_CLASS_BINDING);
+  const bool serves_all = found == SHADOW_CLASS_ANY || found == SHADOW_CLASS_WATCHED_FIELD;
+  return found == wanted || (serves_all && wanted != SHADOW_CLASS_BINDING);
+}
+
+static inline INLINE uint64_t low_bytes(uint64_t value, uint64_t size) {
+  return size >= 8 ? value : value & ((UINT64_C(1) << (size * 8)) - 1);
+}
+
+static inline INLINE bool is_plain(uint64_t address, uint64_t size) {
+  const bool is_whole = size == 1 || size == 2 || size == 4 || size == 8;
+  return is_whole && (address & (SHADOW_PAGE_SIZE - 1)) <= SHADOW_PAGE_SIZE - size;
+}
+
+static inline INLINE uint64_t get(uint64_t offset, uint64_t size) {
+  if (size == 1) return *AT(uint8_t, offset);
+  if (size == 2) return *AT(loose_u16, offset);
+  return size == 4 ? *AT(loose_u32, offset) : *AT(loose_u64, offset);
+}
+
+static inline INLINE void put(uint64_t offset, uint64_t size, uint64_t value) {
+  if (size == 1) *AT(uint8_t, offset) = value;
+  if (size == 2) *AT(loose_u16, offset) = value;
+  if (size == 4) *AT(loose_u32, offset) = value;
+  if (size == 8) *AT(loose_u64, offset) = value;
+}
+
+static inline INLINE bool is_watched_at(uint64_t address) {
+  return shadow_is_watched(
+      get(shadow_value_offset(find_leaf(address), address) + SHADOW_PAGE_SIZE, 1));
+}
+
+// The size of a range, or 0 if there is none to work on.
+static inline INLINE uint64_t usable(const void* address, uint64_t size) {
+  return table_exists() && address != NULL && (int64_t)size > 0 ? size : 0;
 }
 
 // How many of `size` bytes from `address` lie in its page.
@@ -66,6 +110,7 @@ static inline INLINE uint64_t within_page(uint64_t address, uint64_t size) {
 
 static inline void table_set(uint64_t offset, uint64_t byte, uint64_t size) {
   const uint64_t end = offset + size;
-  for (; offset + 8 <= end; offset += 8) *AT(loose_u64, offset) = repeat_byte(byte);
+  for (; offset + sizeof(lanes) <= end; offset += sizeof(lanes))
+    *AT(lanes, offset) = (lanes){0} + (uint8_t)byte;
   for (; offset < end; ++offset) *AT(uint8_t, offset) = (uint8_t)byte;
 }

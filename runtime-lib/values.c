@@ -5,28 +5,6 @@
 // What a missing entry turns a byte into. Any change would do; this one survives most arithmetic.
 enum { POISON = 0xa5 };
 
-static inline INLINE uint64_t low_bytes(uint64_t value, uint64_t size) {
-  return size >= 8 ? value : value & ((UINT64_C(1) << (size * 8)) - 1);
-}
-
-static inline INLINE bool is_plain(uint64_t address, uint64_t size) {
-  const bool is_whole = size == 1 || size == 2 || size == 4 || size == 8;
-  return is_whole && (address & (SHADOW_PAGE_SIZE - 1)) <= SHADOW_PAGE_SIZE - size;
-}
-
-static inline INLINE uint64_t get(uint64_t offset, uint64_t size) {
-  if (size == 1) return *AT(uint8_t, offset);
-  if (size == 2) return *AT(loose_u16, offset);
-  return size == 4 ? *AT(loose_u32, offset) : *AT(loose_u64, offset);
-}
-
-static inline INLINE void put(uint64_t offset, uint64_t size, uint64_t value) {
-  if (size == 1) *AT(uint8_t, offset) = value;
-  if (size == 2) *AT(loose_u16, offset) = value;
-  if (size == 4) *AT(loose_u32, offset) = value;
-  if (size == 8) *AT(loose_u64, offset) = value;
-}
-
 SLOW_PATH static void write_bytes(uint64_t address, uint64_t size, uint64_t twin,
                                   uint64_t shadow_class) {
   for (uint64_t i = 0; i < size; ++i) {
@@ -38,12 +16,18 @@ SLOW_PATH static void write_bytes(uint64_t address, uint64_t size, uint64_t twin
 
 SLOW_PATH static uint64_t read_bytes(uint64_t address, uint64_t size, uint64_t value,
                                      uint64_t shadow_class) {
+  const uint64_t first = shadow_value_offset(find_leaf(address), address);
+  if (is_plain(address, size) && shadow_class != SHADOW_CLASS_BINDING &&
+      get(first + SHADOW_PAGE_SIZE, size) == low_bytes(repeat_byte(SHADOW_CLASS_ANY), size)) {
+    return get(first, size);
+  }
   uint64_t twin = 0;
   for (uint64_t i = 0; i < size; ++i) {
     const uint64_t offset = shadow_value_offset(find_leaf(address + i), address + i);
-    const uint8_t byte = class_matches(get(offset + SHADOW_PAGE_SIZE, 1), shadow_class)
-                             ? get(offset, 1)
-                             : (value >> (i * 8)) ^ POISON;
+    const uint8_t found = get(offset + SHADOW_PAGE_SIZE, 1);
+    uint8_t byte = value >> (i * 8);
+    if (found != SHADOW_CLASS_FOREIGN)
+      byte = class_matches(found, shadow_class) ? get(offset, 1) : byte ^ POISON;
     twin |= (uint64_t)byte << (i * 8);
   }
   return twin;
@@ -54,7 +38,7 @@ INLINE void ctx_write_mem(const void* address, uint64_t size, uint64_t twin,
   if (!table_exists()) return;
   const uint64_t at = (uint64_t)address;
   const uint32_t leaf = find_leaf(at);
-  if (UNLIKELY(leaf <= SHADOW_ZERO_LEAF || !is_plain(at, size))) {
+  if (UNLIKELY(leaf < SHADOW_FIRST_FREE_UNIT || !is_plain(at, size))) {
     write_bytes(at, size, twin, shadow_class);
     return;
   }

@@ -63,13 +63,13 @@ void BindDoorCalls(std::vector<DoorCall> calls, Twins& twins, Runtime& runtime,
   }
 }
 
-void BindCallers(Module& module, PointsTo& points_to, const Slice& slice, const CallSet& looping,
-                 Runtime& runtime, facts::SourceFactsT& facts) {
+void BindCallers(Module& module, Tracking& slice, const CallSet& looping, Runtime& runtime,
+                 facts::SourceFactsT& facts) {
   for (Function& function : module) {
     if (none_of(function.args(), [&](const Argument& one) { return slice.IsHandedDown(one); }))
       continue;
     bool all_bound = function.hasLocalLinkage() && !function.hasAddressTaken();
-    for (CallBase* call : points_to.CallersOf(function)) {
+    for (CallBase* call : slice.calls().CallersOf(function)) {
       if (looping.contains(call)) {
         all_bound = false;
       } else if (note::Get(*call, note::kBinding) == 0) {

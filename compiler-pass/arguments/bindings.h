@@ -12,7 +12,7 @@ void BindDoorCalls(std::vector<DoorCall> calls, Twins& twins, Runtime& runtime,
 
 // Stamps each call that hands a sensitive value down, so that the monitor can tell a frame that
 // really passed it on from one that was made up.
-void BindCallers(llvm::Module& module, PointsTo& points_to, const Slice& slice,
-                 const CallSet& looping, Runtime& runtime, facts::SourceFactsT& facts);
+void BindCallers(llvm::Module& module, Tracking& slice, const CallSet& looping, Runtime& runtime,
+                 facts::SourceFactsT& facts);
 
 }  // namespace bastion

@@ -15,7 +15,7 @@ using Values = SmallSetVector<Constant*, 4>;
 
 class Finder {
  public:
-  explicit Finder(PointsTo& points_to) : points_to_(points_to) {}
+  explicit Finder(CallGraph& calls) : calls_(calls) {}
 
   bool Collect(Value* value, Values& into) {
     // A value that depends on itself may grow without end.
@@ -44,12 +44,12 @@ class Finder {
 
   bool VisitParameter(Argument& parameter, Values& into) {
     const Function& function = *parameter.getParent();
-    if (function.hasAddressTaken() || points_to_.IsCalledFromOutside(function) ||
+    if (function.hasAddressTaken() || calls_.IsCalledFromOutside(function) ||
         parameter.hasPassPointeeByValueCopyAttr()) {
       return false;
     }
     closed_world_ |= !function.hasLocalLinkage();
-    return all_of(points_to_.CallersOf(function), [&](CallBase* call) {
+    return all_of(calls_.CallersOf(function), [&](CallBase* call) {
       return Collect(call->getArgOperand(parameter.getArgNo()), into);
     });
   }
@@ -71,7 +71,7 @@ class Finder {
     return true;
   }
 
-  PointsTo& points_to_;
+  CallGraph& calls_;
   SmallPtrSet<const Value*, 16> active_;
   size_t steps_ = 0;
   bool closed_world_ = false;
@@ -79,9 +79,8 @@ class Finder {
 
 }  // namespace
 
-std::optional<ConstantSet> ConstantsOf(Value* value, PointsTo& points_to) {
-  if (!points_to.solved() && !isa<Constant>(value)) return std::nullopt;
-  Finder finder(points_to);
+std::optional<ConstantSet> ConstantsOf(Value* value, CallGraph& calls) {
+  Finder finder(calls);
   ConstantSet set;
   if (!finder.Collect(value, set.values) || set.values.empty()) return std::nullopt;
   set.closed_world = finder.closed_world();

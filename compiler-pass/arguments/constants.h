@@ -4,7 +4,7 @@
 #include <llvm/ADT/SetVector.h>
 #include <llvm/IR/Constants.h>
 
-#include "compiler-pass/arguments/points_to.h"
+#include "compiler-pass/arguments/call_graph.h"
 
 namespace bastion {
 
@@ -14,6 +14,6 @@ struct ConstantSet {
 };
 
 // Follows merges, arithmetic and the parameters of functions that are only called directly.
-std::optional<ConstantSet> ConstantsOf(llvm::Value* value, PointsTo& points_to);
+std::optional<ConstantSet> ConstantsOf(llvm::Value* value, CallGraph& calls);
 
 }  // namespace bastion

@@ -35,8 +35,8 @@ bool FillsShape(const Value* argument, Shape shape) {
 
 class Grader {
  public:
-  Grader(Module& module, const LinkOptions& options, PointsTo& points_to, Slice& slice)
-      : options_(options), points_to_(points_to), slice_(slice), types_(module) {
+  Grader(Module& module, const LinkOptions& options, Tracking& slice)
+      : options_(options), calls_(slice.calls()), slice_(slice) {
     for (const Function& function : module) {
       if (function.isDeclarationForLinker() && function.hasAddressTaken() &&
           FindDoor(function.getName()) != nullptr) {
@@ -45,35 +45,39 @@ class Grader {
     }
   }
 
-  std::optional<DoorCall> GradeCall(CallBase& call) {
-    DoorCall result{&call, std::make_unique<facts::BindingT>()};
-    for (const Door* door : DoorsOf(call)) AddUse(result, *door);
-    if (result.binding->doors.empty()) return std::nullopt;
-    result.binding->where = LocationOf(&call);
-    return result;
+  void GradeCall(DoorCall& site) {
+    site.binding = std::make_unique<facts::BindingT>();
+    for (const Door* door : DoorsOf(*site.call)) AddUse(site, *door);
+    site.binding->where = LocationOf(site.call);
   }
 
   void NameClasses() {
-    for (const auto& [evidence, read] : classed_) evidence->shadow_class = slice_.ClassOfRead(read);
+    for (const auto& [evidence, pointee] : classed_)
+      evidence->shadow_class = slice_.ReadOf(pointee).shadow_class;
   }
 
- private:
+  bool TakesPointee(const CallBase& call) {
+    return any_of(DoorsOf(call), [](const Door* door) {
+      return any_of(door->parameters, [](const Parameter& one) { return HasPointee(one.shape); });
+    });
+  }
+
   SmallSetVector<const Door*, 2> DoorsOf(const CallBase& call) {
     SmallSetVector<const Door*, 2> doors;
     const Function* callee = DirectCallee(call);
     if (callee != nullptr && callee->isDeclarationForLinker())
       doors.insert(FindDoor(LibraryName(callee->getName())));
     if (IsIndirect(call)) {
-      for (const std::string& name : points_to_.CalleesOf(call).foreign)
-        doors.insert(FindDoor(name));
+      for (const std::string& name : calls_.CalleesOf(call).foreign) doors.insert(FindDoor(name));
       for (const Function* door : taken_doors_) {
-        if (types_.MayCall(call, *door)) doors.insert(FindDoor(door->getName()));
+        if (calls_.types().MayCall(call, *door)) doors.insert(FindDoor(door->getName()));
       }
     }
     doors.remove(nullptr);
     return doors;
   }
 
+ private:
   void AddUse(DoorCall& site, const Door& door) {
     CallBase& call = *site.call;
     auto use = std::make_unique<facts::DoorUseT>();
@@ -95,7 +99,6 @@ class Grader {
       untracked_ = "the call is marked musttail";
     } else {
       site.binding->stamped = true;
-      if (!points_to_.solved()) untracked_ = "the program is too large to analyse";
     }
     const unsigned count = target == nullptr ? 1 : std::min<unsigned>(call.arg_size(), UINT8_MAX);
     for (unsigned i = 0; i < count; ++i) {
@@ -123,7 +126,7 @@ class Grader {
     Value* value = call.getArgOperand(position);
     auto argument = std::make_unique<facts::ArgumentT>();
     argument->parameter = position;
-    const std::optional<ConstantSet> constants = ConstantsOf(value, points_to_);
+    const std::optional<ConstantSet> constants = ConstantsOf(value, calls_);
     const auto is_number = [&](const Constant* one) {
       return NumberOf(one, parameter.shape).has_value();
     };
@@ -166,55 +169,49 @@ class Grader {
       return;
     }
     argument.strings.clear();
-    const NodeId address = points_to_.NodeOf(call.getArgOperand(argument.parameter));
+    Value* pointer = call.getArgOperand(argument.parameter);
     Size size;
     const bool is_sized =
         parameter.shape == Shape::kSocketAddress || parameter.shape == Shape::kArray;
     if (is_sized && parameter.length < call.arg_size())
       size = ConstantOf(call.getArgOperand(parameter.length));
     if (size) *size *= parameter.element_size;
-    argument.pointee = GradeMemory(call, address, size);
-    if (parameter.shape == Shape::kStringVector) {
-      argument.elements =
-          GradeMemory(call, points_to_.Contents(address, std::nullopt), std::nullopt);
-    }
+    argument.pointee = GradeMemory(call, {pointer, size});
+    if (parameter.shape == Shape::kStringVector)
+      argument.elements = GradeMemory(call, {pointer, std::nullopt, true});
   }
 
-  EvidencePtr GradeMemory(CallBase& call, NodeId address, Size size) {
+  EvidencePtr GradeMemory(CallBase& call, const Pointee& pointee) {
     if (!untracked_.empty()) return Describe({Grade::Unchecked, untracked_}, call);
-    const StepId read = slice_.dependences().OfRead(address, size);
-    const Step& step = slice_.dependences().step(read);
-    const bool may_open =
-        points_to_.world() == World::kClosedProgram || points_to_.ignores_plugins();
-    if (step.read_only) return Describe({Grade::Constant, {}, nullptr, may_open}, call);
-    if (step.cells.empty())
-      return Describe({Grade::Unchecked, "nothing is known to be there"}, call);
-    EvidencePtr evidence = Describe(slice_.AddMemory(read), call);
-    if (evidence->grade != Grade::Unchecked) classed_.emplace_back(evidence.get(), read);
+    EvidencePtr evidence = Describe(slice_.AddPointee(pointee), call);
+    if (evidence->grade != Grade::Unchecked) classed_.emplace_back(evidence.get(), pointee);
     return evidence;
   }
 
   const LinkOptions& options_;
-  PointsTo& points_to_;
-  Slice& slice_;
-  CallTypes types_;
+  CallGraph& calls_;
+  Tracking& slice_;
   std::vector<const Function*> taken_doors_;
   std::string untracked_;  // Why the door at hand can have only constants, if so.
-  std::vector<std::pair<facts::EvidenceT*, StepId>> classed_;
+  std::vector<std::pair<facts::EvidenceT*, Pointee>> classed_;
 };
 
 }  // namespace
 
-std::vector<DoorCall> GradeDoorCalls(Module& module, const LinkOptions& options,
-                                     PointsTo& points_to, Slice& slice) {
-  Grader grader(module, options, points_to, slice);
+std::vector<DoorCall> GradeDoorCalls(Module& module, const LinkOptions& options, Tracking& slice) {
+  Grader grader(module, options, slice);
   std::vector<DoorCall> calls;
   for (Function& function : module) {
     if (function.isDeclarationForLinker()) continue;
     for (Instruction& instruction : instructions(function)) {
       auto* call = dyn_cast<CallBase>(&instruction);
-      if (call == nullptr) continue;
-      if (auto graded = grader.GradeCall(*call)) calls.push_back(std::move(*graded));
+      if (call != nullptr && !grader.DoorsOf(*call).empty()) calls.push_back({call});
+    }
+  }
+  // Pointees first: a number may be read from memory that is tracked for their sake.
+  for (const bool with_pointee : {true, false}) {
+    for (DoorCall& site : calls) {
+      if (grader.TakesPointee(*site.call) == with_pointee) grader.GradeCall(site);
     }
   }
   slice.Finish();

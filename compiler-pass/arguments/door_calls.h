@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compiler-pass/arguments/protect.h"
-#include "compiler-pass/arguments/slice.h"
+#include "compiler-pass/arguments/tracking.h"
 
 namespace bastion {
 
@@ -17,6 +17,6 @@ struct DoorCall {
 
 // Grades every argument, taking into `slice` what must be tracked for it, and finishes the slice.
 std::vector<DoorCall> GradeDoorCalls(llvm::Module& module, const LinkOptions& options,
-                                     PointsTo& points_to, Slice& slice);
+                                     Tracking& slice);
 
 }  // namespace bastion

@@ -4,7 +4,7 @@ namespace bastion {
 
 void FlowGraph::Add(NodeId node, PlaceId place) {
   Node& target = nodes_[node];
-  if (target.absorbed.test(place) || !target.places.test_and_set(place)) return;
+  if (!target.places.test_and_set(place)) return;
   if (target.fresh.empty()) pending_.push_back(node);
   target.fresh.set(place);
 }
@@ -14,7 +14,6 @@ void FlowGraph::Merge(const PlaceSet& places, NodeId to) {
   Node& target = nodes_[to];
   PlaceSet added;
   added.intersectWithComplement(places, target.places);
-  added.intersectWithComplement(target.absorbed);
   if (added.empty()) return;
   if (target.fresh.empty()) pending_.push_back(to);
   target.places |= added;
@@ -35,31 +34,11 @@ void FlowGraph::Watch(NodeId node, Watcher watcher) {
   for (const PlaceId place : settled) kept(place);
 }
 
-void FlowGraph::Summarize(Node& node, PlaceSet& fresh) {
-  if (!widening_) return;
-  PlaceSet members;
-  for (const PlaceId place : fresh) {
-    if (place != node.summary && !widening_->is_exact(place)) members.set(place);
-  }
-  node.counted += members.count();
-  if (node.counted <= widening_->limit) return;
-  fresh.intersectWithComplement(members);
-  node.places.intersectWithComplement(members);
-  if (!node.summary) {
-    node.summary = widening_->make_summary();
-    node.places.set(*node.summary);
-    fresh.set(*node.summary);
-  }
-  node.absorbed |= members;
-  for (const PlaceId member : members) widening_->absorb(*node.summary, member);
-}
-
 bool FlowGraph::Solve(uint64_t budget) {
   while (!pending_.empty() && steps_ < budget) {
     Node& node = nodes_[pending_.front()];
     pending_.pop_front();
-    PlaceSet fresh = std::exchange(node.fresh, {});
-    Summarize(node, fresh);
+    const PlaceSet fresh = std::exchange(node.fresh, {});
     for (const NodeId successor : node.successors) Merge(fresh, successor);
     // A watcher that is added meanwhile has been shown these places already.
     for (const uint32_t index : std::vector(node.watchers)) {

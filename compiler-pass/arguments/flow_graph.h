@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <optional>
 #include <vector>
 
 namespace bastion {
@@ -31,16 +30,6 @@ class FlowGraph {
   // Calls `watcher` once for each place that is or comes to be in the node.
   void Watch(NodeId node, Watcher watcher);
 
-  // How to keep sets small. A node with more than `limit` places gets a summary, which stands for
-  // all that come later, except for those that must stay exact.
-  struct Widening {
-    size_t limit;
-    std::function<bool(PlaceId)> is_exact;
-    std::function<PlaceId()> make_summary;
-    std::function<void(PlaceId summary, PlaceId member)> absorb;
-  };
-  void Widen(Widening widening) { widening_ = std::move(widening); }
-
   // Runs to a fixed point. Gives up, and returns false, after `budget` steps in all.
   bool Solve(uint64_t budget);
 
@@ -50,17 +39,12 @@ class FlowGraph {
   struct Node {
     PlaceSet places;
     PlaceSet fresh;  // Those that have not been passed on yet.
-    PlaceSet absorbed;
-    size_t counted = 0;
-    std::optional<PlaceId> summary;
     std::vector<NodeId> successors;
     std::vector<uint32_t> watchers;
   };
 
   void Merge(const PlaceSet& places, NodeId to);
-  void Summarize(Node& node, PlaceSet& fresh);
 
-  std::optional<Widening> widening_;
   std::deque<Node> nodes_;
   std::deque<Watcher> watchers_;
   llvm::DenseSet<std::pair<NodeId, NodeId>> edges_;

@@ -63,7 +63,6 @@ std::vector<Effect> SizedOutput(int buffer) {
           IfAtLeast(0, Out(buffer + 1, sizeof(socklen_t)))};
 }
 
-constexpr llvm::StringLiteral kKernel = "kernel";
 constexpr uint64_t kWord = 8;
 
 class Table {
@@ -183,7 +182,7 @@ class Table {
     Add("getresuid getresgid", {{Out(0, sizeof(int)), Out(1, sizeof(int)), Out(2, sizeof(int))}});
     Add("getgroups", {{IfAtLeast(0, Out(1, Count(0, sizeof(int))))}});
     Add("gethostname", {{If(0, 0, Out(0, Text(0, 1)))}});
-    Add("getenv secure_getenv", {{Out(kResult, Text(kResult))}, {}, Record("environment")});
+    Add("getenv secure_getenv", {{Out(kResult, Text(kResult))}, {}, Record(kEnvironment)});
     Add("getpwnam getpwuid getpwent",
         {{Out(kResult, sizeof(passwd), Library())}, {}, Record("user")});
     Add("getgrnam getgrgid getgrent",

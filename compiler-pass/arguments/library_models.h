@@ -99,9 +99,13 @@ struct Model {
   bool maps_shared = false;     // Its result is memory that others may write.
 };
 
-// The channel of the values that threads end with, and that of getopt's arguments.
+// The channels of pipes and sockets, of the values that threads end with, and of getopt's
+// arguments.
+inline constexpr llvm::StringLiteral kKernel = "kernel";
 inline constexpr llvm::StringLiteral kThreadResults = "threads";
 inline constexpr llvm::StringLiteral kOptionArguments = "options";
+// The record of getenv's strings.
+inline constexpr llvm::StringLiteral kEnvironment = "environment";
 
 // The model of one call of the named function, which may depend on its constant arguments.
 std::optional<Model> ModelOf(llvm::StringRef name, const llvm::CallBase& call);

@@ -9,6 +9,7 @@
 #include <llvm/Transforms/Utils/Local.h>
 
 #include "compiler-pass/annotations.h"
+#include "compiler-pass/arguments/values.h"
 #include "metadata/doors.h"
 
 namespace bastion {
@@ -46,22 +47,6 @@ void CopyByValueArgument(Argument& parameter) {
     call->removeParamAttr(position, Attribute::ByVal);
   }
   parameter.removeAttr(Attribute::ByVal);
-}
-
-// What an address is computed from, through arithmetic and merges.
-SmallSetVector<const Value*, 8> Ancestors(const Value* value) {
-  SmallSetVector<const Value*, 8> found;
-  found.insert(value);
-  for (size_t i = 0; i < found.size(); ++i) {
-    if (const auto* choice = dyn_cast<SelectInst>(found[i])) {
-      found.insert(choice->op_begin() + 1, choice->op_end());
-    } else if (const auto* merge = dyn_cast<PHINode>(found[i])) {
-      found.insert(merge->op_begin(), merge->op_end());
-    } else if (isa<GetElementPtrInst, CastInst, BinaryOperator>(found[i])) {
-      found.insert(cast<Instruction>(found[i])->getOperand(0));
-    }
-  }
-  return found;
 }
 
 bool IsSameAddress(const Value* one, const Value* other) {

@@ -4,7 +4,7 @@
 #include <llvm/ADT/MapVector.h>
 #include <llvm/IR/Module.h>
 
-#include "compiler-pass/arguments/points_to.h"
+#include "compiler-pass/arguments/call_graph.h"
 
 namespace bastion {
 

@@ -5,25 +5,21 @@
 
 #include "compiler-pass/arguments/bindings.h"
 #include "compiler-pass/arguments/prepare.h"
-#include "compiler-pass/arguments/shadow_writes.h"
+#include "compiler-pass/fields/field_slice.h"
+#include "compiler-pass/objects/slice.h"
 
 namespace bastion {
 namespace {
 
 using namespace llvm;
 
-// Instructions. Beyond this, objects can no longer be told apart; see views.h.
+// Instructions. Beyond this, objects can no longer be told apart, since every void *
+// comes to reach them all.
 constexpr unsigned kLargeProgram = 30'000;
 
 World WorldOf(const LinkOptions& options) {
   if (options.shared) return World::kLibrary;
   return options.exports_all ? World::kClosedProgram : World::kProgram;
-}
-
-void ListLookups(const PointsTo& points_to, facts::SourceFactsT& facts) {
-  append_range(facts.lookups, points_to.lookups());
-  append_range(facts.open_lookup_types, points_to.open_lookup_types());
-  if (!points_to.solved()) facts.open_lookup_types.push_back(0);
 }
 
 void ListExports(const Module& module, facts::SourceFactsT& facts) {
@@ -50,19 +46,22 @@ void LocateCalls(Function& function, const Runtime& runtime) {
 void ProtectArguments(Module& module, const LinkOptions& options, facts::SourceFactsT& facts) {
   const World world = WorldOf(options);
   Normalize(module);
-  const FunctionSet allocators = FindAllocators(module, world);
-  const Clones clones = CloneHelpers(module, world, allocators);
+  const bool is_large = options.by_field || module.getInstructionCount() >= kLargeProgram;
+  const FunctionSet allocators = is_large ? FunctionSet() : FindAllocators(module, world);
+  const Clones clones = is_large ? Clones() : CloneHelpers(module, world, allocators);
   const CallSet looping = FindLoopingTailCalls(module, CallTypes(module));
   SettleTailCalls(module, looping);
 
-  std::optional<PointsTo> analysis;
-  const bool is_large = options.by_field || module.getInstructionCount() >= kLargeProgram;
-  if (!is_large) analysis.emplace(module, world, allocators, false);
-  if (!analysis || !analysis->solved()) analysis.emplace(module, world, allocators, true);
-  PointsTo& points_to = *analysis;
-  Slice slice(module, points_to);
-  std::vector<DoorCall> door_calls = GradeDoorCalls(module, options, points_to, slice);
-  ListLookups(points_to, facts);
+  std::optional<PointsTo> points_to;
+  std::unique_ptr<Tracking> slice;
+  if (!is_large && points_to.emplace(module, world, allocators).solved()) {
+    slice = std::make_unique<Slice>(module, *points_to);
+  } else {
+    slice = std::make_unique<FieldSlice>(module, world);
+  }
+  std::vector<DoorCall> door_calls = GradeDoorCalls(module, options, *slice);
+  append_range(facts.lookups, slice->calls().lookups());
+  append_range(facts.open_lookup_types, slice->calls().open_lookup_types());
   if (world == World::kClosedProgram) ListExports(module, facts);
 
   const auto is_own = [](Function* function) { return !function->isDeclarationForLinker(); };
@@ -73,18 +72,19 @@ void ProtectArguments(Module& module, const LinkOptions& options, facts::SourceF
                                   toString(runtime.takeError()));
     return;
   }
-  Twins twins(points_to, slice, *runtime, looping);
+  Twins twins(*slice, *runtime, looping);
   for (Function* function : own) twins.Build(*function);
   BindDoorCalls(std::move(door_calls), twins, *runtime, facts);
-  BindCallers(module, points_to, slice, looping, *runtime, facts);
-  ShadowWriter writer(module, points_to, slice, twins, *runtime);
-  writer.InstrumentWrites();
-  writer.AddStartUp(options);
+  BindCallers(module, *slice, looping, *runtime, facts);
+  slice->InstrumentWrites(twins, *runtime);
   for (Function* function : own) LocateCalls(*function, *runtime);
   DropClones(clones, runtime->callers());
 
   facts.counts->write_mem = runtime->Count("ctx_write_mem") + runtime->Count("__bastion_record") +
-                            runtime->Count("__bastion_fill") + runtime->Count("__bastion_copy");
+                            runtime->Count("__bastion_fill") + runtime->Count("__bastion_copy") +
+                            runtime->Count("__bastion_update") + runtime->Count("__bastion_move") +
+                            runtime->Count("__bastion_adopt") +
+                            runtime->Count("__bastion_refresh") + runtime->Count("__bastion_watch");
   facts.counts->bind_mem = runtime->Count("ctx_bind_mem");
   facts.counts->bind_const = runtime->Count("ctx_bind_const");
 }

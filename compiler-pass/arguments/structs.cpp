@@ -1,8 +1,7 @@
 #include "compiler-pass/arguments/structs.h"
 
+#include <llvm/ADT/SetVector.h>
 #include <llvm/IR/Constants.h>
-
-#include "compiler-pass/annotations.h"
 
 namespace bastion {
 namespace {
@@ -40,9 +39,27 @@ Structs::Structs(const Module& module) : layout_(module.getDataLayout()) {
   for (const MDNode* entry : Entries(module, annotation::kStructCasts)) {
     Struct one = Of(TypeAt(entry, 0));
     Struct other = Of(TypeAt(entry, 1));
-    casts_.insert({one, other});
-    casts_.insert({other, one});
+    const bool is_new = one != other && !is_contained(casts_, std::pair(one, other));
+    if (one != nullptr && other != nullptr && is_new) casts_.emplace_back(one, other);
   }
+}
+
+std::vector<Structs::Note> Structs::ReadNotes(const Module& module) {
+  DenseMap<const Metadata*, SmallSetVector<Struct, 1>> named;
+  for (const MDNode* entry : Entries(module, annotation::kStructNames)) {
+    if (Struct type = Of(TypeAt(entry, 0))) named[entry->getOperand(1)].insert(type);
+  }
+  std::vector<Note> notes;
+  DenseSet<const MDNode*> seen;
+  for (const MDNode* entry : Entries(module, annotation::kStructNotes)) {
+    if (!seen.insert(entry).second) continue;
+    const auto number = [&](unsigned operand) {
+      return mdconst::extract<ConstantInt>(entry->getOperand(operand))->getZExtValue();
+    };
+    for (Struct type : named.lookup(entry->getOperand(0)))
+      notes.push_back({type, static_cast<annotation::StructNote>(number(1)), number(2), number(3)});
+  }
+  return notes;
 }
 
 Struct Structs::Of(Type* type) {

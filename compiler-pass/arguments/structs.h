@@ -8,6 +8,8 @@
 #include <map>
 #include <vector>
 
+#include "compiler-pass/annotations.h"
+
 namespace bastion {
 
 using Struct = llvm::StructType*;
@@ -40,13 +42,22 @@ class Structs {
   // Whether a type is a union or an array of them, which any struct may be laid over.
   bool IsUnion(llvm::Type* type) const;
   bool IsSystem(Struct type) const { return system_.contains(type); }
-  bool AreCast(Struct one, Struct other) const { return casts_.contains({one, other}); }
+  // The pairs between whose pointers the source casts.
+  const std::vector<std::pair<Struct, Struct>>& casts() const { return casts_; }
+
+  struct Note {
+    Struct type;
+    annotation::StructNote kind;
+    uint64_t offset;
+    uint64_t hash;
+  };
+  std::vector<Note> ReadNotes(const llvm::Module& module);
 
  private:
   const llvm::DataLayout& layout_;
   llvm::DenseSet<llvm::Type*> unions_;
   llvm::DenseSet<Struct> system_;
-  llvm::DenseSet<std::pair<Struct, Struct>> casts_;
+  std::vector<std::pair<Struct, Struct>> casts_;
   llvm::DenseMap<Struct, Struct> canonical_;
   std::map<std::vector<std::pair<uint64_t, llvm::Type*>>, Struct> by_layout_;
   std::map<Struct, std::vector<Leaf>> leaves_;

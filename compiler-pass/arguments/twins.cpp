@@ -142,11 +142,13 @@ Value* Twins::InputsDamaged(CallBase& call, const Model& model) {
     Value* argument = call.getArgOperand(input.parameter);
     damaged = builder.CreateOr(Differs(builder, argument), damaged);
     if (!input.extent) continue;
-    const StepId read = slice_.dependences().ReadOf(call, input);
-    if (!slice_.Has(read) || !slice_.dependences().step(read).IsChecked()) continue;
-    Value* differs = runtime_.Call(builder, "__bastion_damaged",
-                                   {argument, SizeOf(builder, call, *input.extent, argument),
-                                    builder.getInt64(slice_.ClassOfRead(read))});
+    const uint8_t shadow_class = slice_.ReadOf(Pointee{argument}).shadow_class;
+    if (shadow_class == SHADOW_CLASS_NONE) continue;
+    Value* size = SizeOf(builder, call, *input.extent, argument);
+    Value* differs = shadow_is_watched(shadow_class)
+                         ? runtime_.Call(builder, "__bastion_watched_damaged", {argument, size})
+                         : runtime_.Call(builder, "__bastion_damaged",
+                                         {argument, size, builder.getInt64(shadow_class)});
     damaged = builder.CreateOr(builder.CreateIsNotNull(differs), damaged);
   }
   return damaged_[&call] = damaged;
@@ -195,17 +197,20 @@ Value* Twins::Repeat(Builder& builder, Instruction& instruction) {
 // The shadow is read where the address's own twin points, so a pointer that was swapped for another
 // valid one, or an index that was changed, gives the value that the program meant.
 Value* Twins::Load(Builder& builder, LoadInst& load) {
-  const StepId id = slice_.dependences().ReadOf(load);
-  const Step& read = slice_.dependences().step(id);
-  if (read.read_only) return Spoil(builder, &load, Differs(builder, load.getPointerOperand()));
-  if (!read.IsChecked()) return &load;
-  Value* address = At(builder, load.getPointerOperand());
+  const ShadowRead read = slice_.ReadOf(load);
+  Value* pointer = load.getPointerOperand();
+  if (read.is_constant) return Spoil(builder, &load, Differs(builder, pointer));
+  if (read.shadow_class == SHADOW_CLASS_NONE) return &load;
+  const bool is_watched = shadow_is_watched(read.shadow_class);
+  Value* address = is_watched ? pointer : At(builder, pointer);
   Value* twin = MapWords(builder, &load, [&](unsigned /*index*/, Value* word, uint64_t offset) {
-    return runtime_.Call(builder, "ctx_read_mem",
-                         {builder.CreatePtrAdd(address, builder.getInt64(offset)),
-                          builder.getInt64(*SizeOfAccess(*load.getModule(), word->getType())), word,
-                          builder.getInt64(slice_.ClassOfRead(id))});
+    Value* at = builder.CreatePtrAdd(address, builder.getInt64(offset));
+    Value* size = builder.getInt64(*SizeOfAccess(*load.getModule(), word->getType()));
+    return is_watched ? runtime_.Call(builder, "__bastion_read_watched", {at, size, word})
+                      : runtime_.Call(builder, "ctx_read_mem",
+                                      {at, size, word, builder.getInt64(read.shadow_class)});
   });
+  if (is_watched) twin = Spoil(builder, twin, Differs(builder, pointer));
   if (!MayRace(load)) return twin;
   Builder before(&load);
   Value* ticket = runtime_.Call(before, "__bastion_begin_read", {load.getPointerOperand()});
@@ -221,7 +226,7 @@ bool Twins::ReturnsAtOnce(const Value* value) const {
 }
 
 Value* Twins::Result(Builder& builder, CallBase& call) {
-  const Callees& callees = points_to_.CalleesOf(call);
+  const Callees& callees = calls_.CalleesOf(call);
   if (ReturnsAtOnce(&call)) return &call;
   if (!callees.own.empty()) return Take(builder, &call, 0);
   if (callees.model == nullptr || call.getType()->isPointerTy()) return &call;
@@ -239,11 +244,11 @@ Value* Twins::Compute(Instruction& instruction) {
 }
 
 void Twins::PassArguments(CallBase& call) {
-  const FunctionSet& callees = points_to_.CalleesOf(call).own;
+  const FunctionSet& callees = calls_.CalleesOf(call).own;
   Builder builder(&call);
   for (unsigned i = 0; i < std::min<unsigned>(call.arg_size(), BASTION_PARAMETER_SLOTS); ++i) {
     const bool is_wanted = any_of(callees, [&](const Function* callee) {
-      return i < callee->arg_size() && slice_.Has(Step::kValue, callee->getArg(i));
+      return i < callee->arg_size() && slice_.Has(callee->getArg(i));
     });
     if (is_wanted && IsWord(call.getArgOperand(i)->getType()) && !call.isByValArgument(i)) {
       Post(builder, call.getArgOperand(i), BASTION_RESULT_SLOTS + i);
@@ -253,8 +258,7 @@ void Twins::PassArguments(CallBase& call) {
 
 void Twins::PassResult(ReturnInst& exit) {
   Value* result = exit.getReturnValue();
-  if (result == nullptr || ReturnsAtOnce(result) || !slice_.Has(Step::kResult, exit.getFunction()))
-    return;
+  if (result == nullptr || ReturnsAtOnce(result) || !slice_.HasResult(*exit.getFunction())) return;
   Builder builder(&exit);
   Post(builder, result, 0);
 }
@@ -266,7 +270,7 @@ void Twins::Build(Function& function) {
   }
   Instruction* entry = &*function.getEntryBlock().getFirstNonPHIOrDbgOrAlloca();
   for (Argument& parameter : function.args()) {
-    if (!slice_.Has(Step::kValue, &parameter) || !IsWord(parameter.getType()) ||
+    if (!slice_.Has(&parameter) || !IsWord(parameter.getType()) ||
         parameter.hasPassPointeeByValueCopyAttr() ||
         parameter.getArgNo() >= BASTION_PARAMETER_SLOTS) {
       continue;
@@ -280,8 +284,7 @@ void Twins::Build(Function& function) {
   for (Instruction* instruction : original) {
     if (auto* call = dyn_cast<CallBase>(instruction)) PassArguments(*call);
     if (auto* exit = dyn_cast<ReturnInst>(instruction)) PassResult(*exit);
-    if (!slice_.Has(Step::kValue, instruction) || ReturnsAtOnce(instruction) ||
-        isa<AllocaInst>(instruction))
+    if (!slice_.Has(instruction) || ReturnsAtOnce(instruction) || isa<AllocaInst>(instruction))
       continue;
     // An instruction of no effect marks the end of the twin's code.
     Builder builder(After(instruction));

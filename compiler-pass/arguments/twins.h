@@ -2,15 +2,15 @@
 #pragma once
 
 #include "compiler-pass/arguments/runtime.h"
-#include "compiler-pass/arguments/slice.h"
+#include "compiler-pass/arguments/tracking.h"
 #include "compiler-pass/link/tail_calls.h"
 
 namespace bastion {
 
 class Twins {
  public:
-  Twins(PointsTo& points_to, Slice& slice, Runtime& runtime, const CallSet& looping)
-      : points_to_(points_to), slice_(slice), runtime_(runtime), looping_(looping) {}
+  Twins(Tracking& slice, Runtime& runtime, const CallSet& looping)
+      : calls_(slice.calls()), slice_(slice), runtime_(runtime), looping_(looping) {}
 
   // Computes the twins of one function's values, and passes them to its callees and callers.
   void Build(llvm::Function& function);
@@ -43,8 +43,8 @@ class Twins {
     llvm::AllocaInst* kept = nullptr;  // Whose shadow holds it across calls.
   };
 
-  PointsTo& points_to_;
-  Slice& slice_;
+  CallGraph& calls_;
+  Tracking& slice_;
   Runtime& runtime_;
   const CallSet& looping_;
   llvm::DenseMap<const llvm::Value*, Twin> twins_;

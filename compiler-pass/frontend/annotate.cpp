@@ -46,15 +46,32 @@ void NoteFunctions(Module& module, const SourceNotes& notes) {
 }
 
 void NoteStructs(Module& module, const SourceNotes& notes) {
+  LLVMContext& context = module.getContext();
+  const auto number = [&](uint64_t value) {
+    return ConstantAsMetadata::get(ConstantInt::get(Type::getInt64Ty(context), value));
+  };
+  StringSet<> used;
   for (StructType* type : module.getIdentifiedStructTypes()) {
     if (!type->hasName() || type->isOpaque()) continue;
     // Types of one name, such as a template's instances, are numbered.
     StringRef name = type->getName();
     if (name.count('.') > 1) name = name.take_front(name.find('.', name.find('.') + 1));
+    used.insert(name);
+    module.getOrInsertNamedMetadata(annotation::kStructNames)
+        ->addOperand(MDNode::get(context, {ConstantAsMetadata::get(PoisonValue::get(type)),
+                                           MDString::get(context, name)}));
     if (name.starts_with("union.")) Append(module, annotation::kUnions, {PoisonValue::get(type)});
     if (notes.system_structs.contains(name)) {
       Append(module, annotation::kSystemStructs, {PoisonValue::get(type)});
     }
+  }
+  for (const auto& [name, note, offset, hash] : notes.struct_notes) {
+    // What the definition says is noted by the units that use the struct.
+    if ((note == annotation::kPrefix || note == annotation::kInHeader) && !used.contains(name))
+      continue;
+    module.getOrInsertNamedMetadata(annotation::kStructNotes)
+        ->addOperand(MDNode::get(
+            context, {MDString::get(context, name), number(note), number(offset), number(hash)}));
   }
   for (const auto& [from, to] : notes.struct_casts) {
     StructType* first = StructType::getTypeByName(module.getContext(), from);

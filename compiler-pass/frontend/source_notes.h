@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 
 namespace bastion {
@@ -22,6 +23,8 @@ struct SourceNotes {
   std::set<std::pair<std::string, uint32_t>> function_types;
   std::set<std::pair<std::string, std::string>> struct_casts;
   llvm::StringSet<> system_structs;
+  // The name, the annotation::StructNote, the offset and the hash.
+  std::set<std::tuple<std::string, uint8_t, uint64_t, uint64_t>> struct_notes;
   llvm::StringMap<Prototype> prototypes;
   bool from_source = false;
   bool drop_debug_info = false;

@@ -14,28 +14,13 @@
 #include <vector>
 
 #include "compiler-pass/annotations.h"
+#include "compiler-pass/frontend/struct_reader.h"
 
 namespace bastion {
 namespace {
 
 using clang::QualType;
 using llvm::dyn_cast;
-
-// The name that clang's code generator gives to a record's IR type.
-std::string IrName(const clang::RecordDecl& record) {
-  std::string name = (record.getKindName() + ".").str();
-  llvm::raw_string_ostream out(name);
-  clang::PrintingPolicy policy = record.getASTContext().getPrintingPolicy();
-  policy.SuppressInlineNamespace = false;
-  if (record.getIdentifier() != nullptr) {
-    record.printQualifiedName(out, policy);
-  } else if (const auto* alias = record.getTypedefNameForAnonDecl()) {
-    alias->printQualifiedName(out, policy);
-  } else {
-    out << "anon";
-  }
-  return name;
-}
 
 char KindOf(QualType type) {
   using enum annotation::ParameterKind;
@@ -59,6 +44,7 @@ class Collector {
   Collector(clang::ASTContext& context, SourceNotes& notes)
       : context_(context),
         notes_(notes),
+        structs_(context, notes),
         names_(context),
         mangler_(context.createMangleContext()) {}
 
@@ -83,10 +69,12 @@ class Collector {
   void AddRecord(const clang::RecordDecl& record) {
     if (InSystemHeader(record)) {
       notes_.system_structs.insert(IrName(record));
-    } else if (record.isUnion()) {
-      for (const auto* written : record.fields()) {
-        for (const auto* read : record.fields()) AddOverlay(written->getType(), read->getType());
-      }
+      return;
+    }
+    structs_.AddRecord(record);
+    if (!record.isUnion()) return;
+    for (const auto* written : record.fields()) {
+      for (const auto* read : record.fields()) AddOverlay(written->getType(), read->getType());
     }
   }
 
@@ -240,6 +228,7 @@ class Collector {
       if (const auto* expression = dyn_cast<clang::Expr>(statement)) {
         if (expression->isInstantiationDependent()) continue;
         AddExpression(*expression);
+        structs_.AddExpression(*expression);
       }
       for (const clang::Stmt* child : statement->children()) pending.push_back(child);
     }
@@ -263,6 +252,7 @@ class Collector {
 
   clang::ASTContext& context_;
   SourceNotes& notes_;
+  StructReader structs_;
   clang::ASTNameGenerator names_;
   std::unique_ptr<clang::MangleContext> mangler_;
   llvm::DenseSet<const clang::FunctionDecl*> described_;

@@ -28,6 +28,22 @@ TypeId SignatureId(const FunctionType& type) {
   return static_cast<TypeId>(xxHash64(text)) | 2U;
 }
 
+// A table of pointers of one generic type gives each of its functions the types of all the others.
+// But a call that gives a library's function too few arguments, or the wrong kinds, cannot work.
+bool SuitsParameters(const CallBase& call, const Function& function) {
+  if (!function.isDeclaration()) return true;
+  const auto is_word = [](const Type* type) {
+    return type->isPointerTy() || type->isIntegerTy(64);
+  };
+  const auto is_generic = [&](const Use& argument) { return is_word(argument->getType()); };
+  if (call.arg_size() < function.arg_size()) return false;
+  if (all_of(call.args(), is_generic) && call.getType()->isIntegerTy(64)) return true;
+  return (function.isVarArg() || call.arg_size() == function.arg_size()) &&
+         all_of(function.args(), [&](const Argument& parameter) {
+           return parameter.getType() == call.getArgOperand(parameter.getArgNo())->getType();
+         });
+}
+
 }  // namespace
 
 Function* DirectCallee(const CallBase& call) {
@@ -87,7 +103,14 @@ bool CallTypes::MayCall(const CallBase& call, const Function& function) const {
   const auto [entry, added] = cache_.try_emplace(&function);
   if (added) entry->second = OfFunction(function);
   const TypeId type = OfSite(call);
-  return type == 0 || entry->second.empty() || entry->second.contains(type);
+  if (type == 0 || entry->second.empty()) return true;
+  return entry->second.contains(type) && SuitsParameters(call, function);
+}
+
+std::set<TypeId> CallTypes::ConvertedTo() const {
+  std::set<TypeId> types;
+  for (const auto& [from, to] : casts_) types.insert(to.begin(), to.end());
+  return types;
 }
 
 }  // namespace bastion

@@ -26,6 +26,9 @@ class CallTypes {
 
   bool MayCall(const llvm::CallBase& call, const llvm::Function& function) const;
 
+  // The types that a pointer of some other type is converted to.
+  std::set<TypeId> ConvertedTo() const;
+
  private:
   llvm::DenseMap<uint64_t, std::set<TypeId>> casts_;
   llvm::DenseMap<const llvm::Function*, std::set<TypeId>> taken_as_;

@@ -1,4 +1,4 @@
-#include "compiler-pass/arguments/dependences.h"
+#include "compiler-pass/objects/dependences.h"
 
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/IR/InstIterator.h>
@@ -11,39 +11,9 @@ namespace {
 
 using namespace llvm;
 
-constexpr size_t kMostPlacesRead = 12;
-
 uint64_t KeyOf(const Value* value) { return reinterpret_cast<uintptr_t>(value); }
 
-std::string OutputOf(const CallBase& call) {
-  const Function* callee = DirectCallee(call);
-  return "the output of " + (callee != nullptr ? demangle(callee->getName()) : "a library");
-}
-
 }  // namespace
-
-bool IsWord(const Type* type) {
-  if (type->isPointerTy()) return type->getPointerAddressSpace() == 0;
-  const uint64_t bits = type->getPrimitiveSizeInBits().getKnownMinValue();
-  return bits != 0 && bits <= 64 && !type->isPtrOrPtrVectorTy();
-}
-
-bool HasTwin(const Type* type) {
-  return IsWord(type) ||
-         (type->isStructTy() && type->getNumContainedTypes() <= BASTION_RESULT_SLOTS &&
-          all_of(type->subtypes(), IsWord));
-}
-
-bool IsPure(const Instruction& instruction) {
-  if (const auto* intrinsic = dyn_cast<IntrinsicInst>(&instruction)) {
-    const auto id = intrinsic->getIntrinsicID();
-    return intrinsic->doesNotAccessMemory() && intrinsic->arg_size() != 0 &&
-           id != Intrinsic::is_constant && id != Intrinsic::objectsize &&
-           (intrinsic->hasFnAttr(Attribute::Speculatable) || id == Intrinsic::expect);
-  }
-  return isa<BinaryOperator, UnaryOperator, CastInst, CmpInst, GetElementPtrInst, SelectInst,
-             FreezeInst, InsertValueInst, ExtractValueInst>(instruction);
-}
 
 bool IsCopy(const Write& write) {
   return write.effect != nullptr &&
@@ -104,11 +74,6 @@ StepId Dependences::OfRead(NodeId address, Size size) {
   for (const CellId cell : read.cells) {
     read.doubt.Raise(memory_.DoubtOf(cell));
     read.read_only &= memory_.object(memory_.cell(cell).object).read_only;
-  }
-  // By field, most of a long list are objects that only share a type with the one that is meant.
-  if (memory_.by_field() && !read.read_only &&
-      points_to_.Places(address).count() > kMostPlacesRead) {
-    read.doubt = {Doubt::kLibraryOutput, "it is in memory that too many pointers may reach"};
   }
   return id;
 }

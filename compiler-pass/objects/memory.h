@@ -10,12 +10,12 @@
 
 #include "compiler-pass/arguments/flow_graph.h"
 #include "compiler-pass/arguments/structs.h"
+#include "compiler-pass/arguments/values.h"
 
 namespace bastion {
 
 using ObjectId = uint32_t;
 using CellId = uint32_t;
-using Size = std::optional<uint64_t>;  // Of an access; none if it varies.
 
 // Why memory cannot have a shadow copy.
 struct Doubt {
@@ -34,7 +34,7 @@ struct Doubt {
 };
 
 struct Object {
-  enum Kind : uint8_t { kVariable, kHeap, kFunction, kForeign, kSummary };
+  enum Kind : uint8_t { kVariable, kHeap, kFunction, kForeign };
   Kind kind;
   llvm::Value* site;       // Null for memory that is not the program's.
   Struct type = nullptr;   // The declared one, if it is a struct or an array of them.
@@ -49,7 +49,6 @@ struct Object {
   NodeId all_in = 0;             // Flows into every cell.
   NodeId all_out = 0;            // Every cell flows into it.
   std::vector<CellId> cells;     // The first is for the bytes of no known field.
-  std::vector<PlaceId> members;  // What a summary stands for.
   std::vector<Struct> views;     // The outermost structs that it is used as.
   llvm::DenseSet<Struct> parts;  // Those, and all inside them.
   std::vector<std::function<void(Struct)>> view_watchers;
@@ -81,13 +80,7 @@ struct Span {
 
 class Memory {
  public:
-  Memory(Structs& structs, FlowGraph& graph, bool by_field)
-      : structs_(structs), graph_(graph), by_field_(by_field) {}
-
-  // Whether all structs of a type are one object. An access to the whole of a block then touches
-  // the fields of every struct that it holds, but carries no pointers out of them.
-  bool by_field() const { return by_field_; }
-  ObjectId TypeObject(Struct type);
+  Memory(Structs& structs, FlowGraph& graph) : structs_(structs), graph_(graph) {}
 
   // `type` is the declared one, or null for memory whose type only its uses show.
   ObjectId NewObject(Object::Kind kind, llvm::Value* site, llvm::Type* type);
@@ -136,8 +129,6 @@ class Memory {
 
   Structs& structs_;
   FlowGraph& graph_;
-  bool by_field_;
-  llvm::DenseMap<Struct, ObjectId> type_objects_;
   std::deque<Object> objects_;
   std::deque<Place> places_;
   std::deque<Cell> cells_;

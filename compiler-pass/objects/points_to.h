@@ -9,20 +9,10 @@
 
 #include <set>
 
-#include "compiler-pass/arguments/library_models.h"
-#include "compiler-pass/arguments/views.h"
-#include "compiler-pass/link/call_types.h"
+#include "compiler-pass/arguments/call_graph.h"
+#include "compiler-pass/objects/views.h"
 
 namespace bastion {
-
-using FunctionSet = llvm::SmallSetVector<llvm::Function*, 4>;
-
-// Who else can reach into the module.
-enum class World : uint8_t {
-  kLibrary,        // Any module may use, or replace, what it exports.
-  kProgram,        // What it exports is used by code that we do not see.
-  kClosedProgram,  // It exports everything, and we assume that nothing uses that.
-};
 
 // A store, or one effect of a library call. main's own effect is to receive its arguments.
 struct Write {
@@ -39,20 +29,13 @@ inline bool Frees(const Write& write) {
          (write.effect->kind == Effect::kRelease || write.effect->kind == Effect::kErase);
 }
 
-struct Callees {
-  FunctionSet own;
-  std::set<std::string> foreign;  // By name; an empty one stands for any.
-  const Model* model = nullptr;   // For a direct call of a library function that has one.
-};
-
-class PointsTo {
+class PointsTo : public CallGraph {
  public:
   // Each call of one of `allocators` is taken to return new memory, for as long as that holds up.
-  PointsTo(llvm::Module& module, World world, const FunctionSet& allocators, bool by_field);
+  PointsTo(llvm::Module& module, World world, const FunctionSet& allocators);
 
   // False if the module was too large to finish, in which case nothing here may be relied on.
   bool solved() const { return solved_; }
-  World world() const { return world_; }
   Memory& memory() { return memory_; }
   const std::vector<Write>& writes() const { return writes_; }
 
@@ -61,19 +44,6 @@ class PointsTo {
   NodeId Contents(NodeId node, Size size);
   const PlaceSet& Places(NodeId node);
   Span SpanOf(NodeId node, Size size);
-
-  const Callees& CalleesOf(const llvm::CallBase& call) { return callees_[&call]; }
-  const std::vector<llvm::CallBase*>& CallersOf(const llvm::Function& function) {
-    return callers_[&function];
-  }
-  bool IsCalledFromOutside(const llvm::Function& function) const {
-    return called_from_outside_.contains(&function);
-  }
-
-  const std::set<std::string>& lookups() const { return lookups_; }
-  const std::set<TypeId>& open_lookup_types() const { return open_lookup_types_; }
-  // Whether the result relies on the program loading no code; see Evidence.closed_world.
-  bool ignores_plugins() const { return ignores_plugins_; }
 
  private:
   struct PoolCall {
@@ -120,53 +90,32 @@ class PointsTo {
   void EscapePlace(PlaceId at, const Doubt& doubt);
   void OpenFunction(llvm::Function& function);
 
-  // summaries.cpp: pointers with too many places to list.
-  void KeepSetsSmall();
-  bool IsOwnStruct(PlaceId at);
-  bool SettleSummaries();
-
   // points_to.cpp: what can be decided only once the graph has settled.
   bool SettleHandles();
   bool SettlePools();
   bool SettleIntegers();
-  bool SettleDoubts();
-  bool SettleForeignTargets();
 
-  llvm::Module& module_;
-  World world_;
   const FunctionSet& allocators_;
-  CallTypes types_;
   Structs structs_;
   FlowGraph graph_;
   Memory memory_;
-  std::unique_ptr<Views> views_;
+  Views views_;
   bool solved_ = false;
-  bool ignores_plugins_ = false;
 
   llvm::DenseMap<const llvm::Value*, NodeId> nodes_;
   llvm::DenseMap<const llvm::Function*, NodeId> results_;
   llvm::DenseMap<const llvm::Function*, ObjectId> variable_arguments_;
   llvm::DenseMap<std::pair<NodeId, uint64_t>, NodeId> contents_;
   llvm::StringMap<NodeId> channels_;
-  std::map<const llvm::CallBase*, Callees> callees_;
-  std::map<const llvm::Function*, std::vector<llvm::CallBase*>> callers_;
-  llvm::DenseSet<const llvm::Function*> called_from_outside_;
   llvm::DenseSet<const llvm::Function*> opened_;
-  std::deque<Model> models_;
   std::vector<Write> writes_;
   std::vector<NodeId> read_addresses_;
-  std::vector<NodeId> doubted_addresses_;
   std::vector<PoolCall> pool_calls_;
-  std::vector<llvm::CallBase*> maybe_foreign_;
   std::vector<NodeId> made_from_integers_;
   std::vector<std::pair<PlaceId, Doubt>>
       handed_;  // Given to a library as void *; see SettleHandles.
   llvm::DenseSet<PlaceId> escaped_;
-  llvm::DenseSet<PlaceId> written_blindly_;
-  llvm::DenseSet<std::pair<ObjectId, Struct>> doubted_;
   std::map<ObjectId, std::string> looked_up_;
-  std::set<std::string> lookups_;
-  std::set<TypeId> open_lookup_types_;
 
   NodeId nothing_ = 0;
   NodeId library_ = 0;     // What a library's pointers may point at.
@@ -178,16 +127,5 @@ class PointsTo {
   ObjectId opaque_ = 0;    // A library's memory, of none of the program's types.
   ObjectId plugin_ = 0;    // The code and data of what the program may load.
 };
-
-// Whether a value of this type can hold a pointer.
-bool MayHoldPointer(const llvm::Type* type);
-
-Size SizeOfAccess(const llvm::Module& module, llvm::Type* type);
-
-// A constant, seen through the parameters of functions that have one caller.
-Size ConstantOf(const llvm::Value* value);
-
-// The size of an extent in one call, if it is a constant.
-Size ConstantExtent(const llvm::CallBase& call, const Extent& extent);
 
 }  // namespace bastion

@@ -2,7 +2,7 @@
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicInst.h>
 
-#include "compiler-pass/arguments/points_to.h"
+#include "compiler-pass/objects/points_to.h"
 
 namespace bastion {
 
@@ -37,8 +37,7 @@ void PointsTo::AddMain(Function& main) {
 }
 
 void PointsTo::Link(CallBase& call, Function& callee) {
-  if (!callees_[&call].own.insert(&callee)) return;
-  callers_[&callee].push_back(&call);
+  if (!AddEdge(call, callee)) return;
   for (unsigned i = 0; i < call.arg_size(); ++i) {
     NodeId argument = NodeOf(call.getArgOperand(i));
     const Size copied =
@@ -51,7 +50,7 @@ void PointsTo::Link(CallBase& call, Function& callee) {
           NodeAt(memory_.NewObject(Object::kVariable, nullptr, call.getParamByValType(i)));
       RaiseDoubt(parameter, std::nullopt,
                  {Doubt::kUnseenWriter, "it is in a struct that is passed by value", &call});
-      views_->Copy(parameter, argument, copied);
+      views_.Copy(parameter, argument, copied);
       graph_.Connect(parameter, NodeOf(callee.getArg(i)));
     } else {
       graph_.Connect(argument, NodeOf(callee.getArg(i)));
@@ -80,8 +79,6 @@ void PointsTo::AddTarget(CallBase& call, ObjectId target) {
   } else if (const auto name = looked_up_.find(target); name != looked_up_.end()) {
     if (name->second.empty()) open_lookup_types_.insert(CallTypes::OfSite(call));
     if (target != plugin_) CallLibrary(call, name->second, nullptr);
-  } else if (memory_.by_field() && object.is_opaque) {
-    maybe_foreign_.push_back(&call);
   } else if (object.kind == Object::kForeign || object.kind == Object::kFunction) {
     CallLibrary(call, "", nullptr);
   }
@@ -99,7 +96,7 @@ bool PointsTo::AddIntrinsic(CallBase& call) {
       RaiseDoubt(NodeOf(call.getArgOperand(0)), list_size, list);
       return true;
     case Intrinsic::vacopy:
-      views_->Copy(NodeOf(call.getArgOperand(0)), NodeOf(call.getArgOperand(1)), list_size);
+      views_.Copy(NodeOf(call.getArgOperand(0)), NodeOf(call.getArgOperand(1)), list_size);
       RaiseDoubt(NodeOf(call.getArgOperand(0)), list_size, list);
       return true;
     case Intrinsic::vaend:

@@ -1,7 +1,7 @@
 // The use-def graph that slices are taken from, built as it is explored.
 #pragma once
 
-#include "compiler-pass/arguments/points_to.h"
+#include "compiler-pass/objects/points_to.h"
 
 namespace bastion {
 
@@ -78,13 +78,6 @@ class Dependences {
   llvm::DenseMap<CellId, std::vector<uint32_t>> cell_writers_;
   llvm::DenseMap<ObjectId, std::vector<uint32_t>> object_writers_;
 };
-
-// Whether a twin of this type fits in a machine word, or in two as a pair.
-bool IsWord(const llvm::Type* type);
-bool HasTwin(const llvm::Type* type);
-
-// Whether an instruction's twin is the same operation on its operands' twins.
-bool IsPure(const llvm::Instruction& instruction);
 
 bool IsCopy(const Write& write);
 

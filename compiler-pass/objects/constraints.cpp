@@ -3,7 +3,7 @@
 #include <llvm/IR/GetElementPtrTypeIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 
-#include "compiler-pass/arguments/points_to.h"
+#include "compiler-pass/objects/points_to.h"
 
 namespace bastion {
 namespace {
@@ -77,11 +77,8 @@ void PointsTo::AddStore(NodeId address, Size size, NodeId value) {
 }
 
 void PointsTo::RaiseDoubt(NodeId address, Size size, const Doubt& doubt) {
-  doubted_addresses_.push_back(address);
   graph_.Watch(address, [this, size, doubt](PlaceId at) {
-    if (memory_.ObjectAt(at).kind == Object::kSummary ||
-        memory_.ObjectAt(at).kind == Object::kForeign)
-      return;
+    if (memory_.ObjectAt(at).kind == Object::kForeign) return;
     Span span;
     memory_.AddToSpan(at, size, span);
     memory_.RaiseDoubt(span, doubt);
@@ -117,7 +114,7 @@ void PointsTo::AddInitializer(NodeId at, Constant* value) {
   }
   Struct own = type->isStructTy() ? structs_.Of(type) : nullptr;
   if (own != nullptr) {
-    at = views_->View(at, own);
+    at = views_.View(at, own);
   } else if (structs_.Of(type) == nullptr) {
     at = Shifted(at, std::nullopt);
   }
@@ -149,11 +146,6 @@ void PointsTo::AddGlobal(GlobalVariable& global) {
     return;
   }
   AddInitializer(node, global.getInitializer());
-  if (memory_.by_field() && object.type == nullptr) {
-    for (Type* part : global.getValueType()->subtypes()) {
-      if (Struct view = structs_.Of(part)) memory_.AddView(id, view);
-    }
-  }
   if (global.hasSection() || global.isExternallyInitialized()) {
     Escape(node, {Doubt::kUnseenWriter, "it can be reached through its section"});
   }
@@ -177,7 +169,7 @@ NodeId PointsTo::AddGep(GEPOperator& gep) {
     Type* element = step.getIndexedType();
     const std::optional<int64_t> offset = Scaled(step.getOperand(), structs_.SizeOf(element));
     if (Struct type = structs_.Of(element)) {
-      if (!is_in_array) node = views_->View(node, type);
+      if (!is_in_array) node = views_.View(node, type);
       is_in_array = true;
       const auto* array = dyn_cast<ArrayType>(gep.getSourceElementType());
       may_be_past_end =
@@ -283,7 +275,7 @@ void PointsTo::AddInstruction(Instruction& instruction) {
   } else if (auto* load = dyn_cast<LoadInst>(&instruction)) {
     const NodeId address = NodeOf(load->getPointerOperand());
     read_addresses_.push_back(address);
-    if (MayHoldPointer(type) || (!memory_.by_field() && IsCopiedPiece(load))) {
+    if (MayHoldPointer(type) || IsCopiedPiece(load)) {
       graph_.Connect(Contents(address, SizeOfAccess(module_, type)), NodeOf(load));
     }
   } else if (auto* store = dyn_cast<StoreInst>(&instruction)) {
@@ -292,7 +284,7 @@ void PointsTo::AddInstruction(Instruction& instruction) {
     const Size size = SizeOfAccess(module_, value->getType());
     writes_.push_back({store, address, size});
     if (store->isAtomic()) AddAtomic(instruction, store->getPointerOperand(), value);
-    if (MayHoldPointer(value->getType()) || (!memory_.by_field() && IsCopiedPiece(value)))
+    if (MayHoldPointer(value->getType()) || IsCopiedPiece(value))
       AddStore(address, size, NodeOf(value));
   } else if (auto* exit = dyn_cast<ReturnInst>(&instruction)) {
     Value* value = exit->getReturnValue();

@@ -1,53 +1,13 @@
 // PointsTo: code that we know nothing of but its prototype.
 #include <llvm/Demangle/Demangle.h>
 
-#include "compiler-pass/annotations.h"
-#include "compiler-pass/arguments/points_to.h"
+#include "compiler-pass/arguments/prototype.h"
+#include "compiler-pass/objects/points_to.h"
 
 namespace bastion {
-namespace {
 
 using namespace llvm;
 using enum annotation::ParameterKind;
-
-// A function's kinds of result and parameters, lined up with its IR signature.
-class Prototype {
- public:
-  explicit Prototype(const Function* function) {
-    if (function == nullptr) return;
-    StringRef kinds = function->getFnAttribute(annotation::kPrototype).getValueAsString();
-    is_formatted_ = kinds.consume_back("%");
-    fixed_ = function->arg_size();
-    const bool lines_up =
-        kinds.size() == fixed_ + 1 && all_of(function->args(), [&](const Argument& one) {
-          return one.getType()->isPointerTy() == (kinds[one.getArgNo() + 1] != kScalar);
-        });
-    if (lines_up) kinds_ = kinds;
-    is_system_ =
-        function->hasFnAttribute(annotation::kSystemFunction) && function->isDeclarationForLinker();
-  }
-
-  bool is_system() const { return is_system_; }
-  char Result() const { return kinds_.empty() ? char{kPointer} : kinds_.front(); }
-  bool Has(char kind) const { return kinds_.substr(1).contains(kind); }
-
-  char Parameter(unsigned position) const {
-    if (position >= fixed_ && is_formatted_) return kFormatted;
-    return position + 1 < kinds_.size() ? kinds_[position + 1] : char{kPointer};
-  }
-
- private:
-  StringRef kinds_;
-  size_t fixed_ = 0;
-  bool is_formatted_ = false;
-  bool is_system_ = false;
-};
-
-bool IsLength(const CallBase& call, unsigned position) {
-  return position < call.arg_size() && call.getArgOperand(position)->getType()->isIntegerTy();
-}
-
-}  // namespace
 
 void PointsTo::AddForeignMemory() {
   const auto make = [&](StringRef reason) {
@@ -66,7 +26,7 @@ void PointsTo::AddForeignMemory() {
 
   anything_ = NodeAt(any);
   library_ = NodeAt(opaque_);
-  if (!memory_.by_field() || world_ == World::kLibrary) graph_.Connect(anything_, library_);
+  graph_.Connect(anything_, library_);
   handles_ = NodeAt(opaque_);
   const ObjectId text = make(owned);
   memory_.object(text).is_opaque = true;
@@ -94,7 +54,6 @@ void PointsTo::EscapePlace(PlaceId at, const Doubt& doubt) {
     if (function != nullptr && !function->isDeclarationForLinker()) OpenFunction(*function);
     return;
   }
-  if (object.kind == Object::kSummary) return;  // See SettleSummaries.
   // A library that is given one field, or one of its own structs, stays within that.
   Span span;
   if (place.kind == Place::kLeaf) {
@@ -104,8 +63,7 @@ void PointsTo::EscapePlace(PlaceId at, const Doubt& doubt) {
     if (object.type != place.type) graph_.Add(library_, at);
   } else {
     memory_.AddToSpan(object.inside, std::nullopt, span);
-    if (object.type == nullptr) span.cells.clear();  // See SettleDoubts.
-    if (!object.flat && !object.read_only && !memory_.by_field()) graph_.Add(handles_, at);
+    if (!object.flat && !object.read_only) graph_.Add(handles_, at);
   }
   const auto open = [&](NodeId in, NodeId out) {
     graph_.Connect(out, given_away_);
@@ -144,11 +102,6 @@ void PointsTo::CallUnknown(CallBase& call, StringRef name, const Function* decla
   const Doubt written{Doubt::kUnseenWriter, "it is given to " + callee, &call};
   const Doubt filled{Doubt::kLibraryOutput, callee + " may write it", &call};
   const NodeId result = NodeOf(&call);
-  // Code from outside the system's headers may share the program's types.
-  if (declaration != nullptr && !declaration->isIntrinsic() && !prototype.is_system() &&
-      MayHoldPointer(call.getFunctionType())) {
-    graph_.Connect(anything_, library_);
-  }
   const bool may_return_argument = call.getType()->isPointerTy() && prototype.Result() != kPointer;
 
   for (unsigned i = 0; i < call.arg_size(); ++i) {

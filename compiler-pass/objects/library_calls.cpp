@@ -1,8 +1,7 @@
 // PointsTo: calls of library functions that have a model, and of dlsym.
-#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Constants.h>
 
-#include "compiler-pass/arguments/points_to.h"
+#include "compiler-pass/objects/points_to.h"
 
 namespace bastion {
 namespace {
@@ -11,16 +10,6 @@ using namespace llvm;
 
 Value* OperandOf(CallBase& call, int position) {
   return position == kResult ? &call : call.getArgOperand(position);
-}
-
-// dlopen(NULL) gives the program itself, and loads nothing that the monitor would notice.
-bool OpensItself(const Module& module) {
-  const Function* open = module.getFunction("dlopen");
-  return open != nullptr && any_of(open->users(), [](const User* user) {
-           const auto* call = dyn_cast<CallBase>(user);
-           return call != nullptr && call->arg_size() != 0 &&
-                  isa<ConstantPointerNull>(call->getArgOperand(0));
-         });
 }
 
 }  // namespace
@@ -32,18 +21,14 @@ NodeId PointsTo::Channel(StringRef name) {
 }
 
 void PointsTo::AddLookup(CallBase& call) {
-  StringRef name;
-  const bool is_named = getConstantStringInfo(call.getArgOperand(1), name) && !name.empty();
-  const bool is_in_plugin = world_ != World::kLibrary && !isa<Constant>(call.getArgOperand(0)) &&
-                            module_.getFunction("dlopen") != nullptr && !OpensItself(module_);
-  ignores_plugins_ |= is_in_plugin;
-  if (is_named) lookups_.insert(name.str());
+  const auto [name, is_in_plugin] = NoteLookup(call);
+  const bool is_named = !name.empty();
   if (!is_named && is_in_plugin) {
     graph_.Add(NodeOf(&call), memory_.object(plugin_).start);
     return;
   }
   const ObjectId found = memory_.NewFlatObject(Object::kForeign, nullptr);
-  looked_up_[found] = is_named ? name : "";
+  looked_up_[found] = name;
   Object& object = memory_.object(found);
   object.doubt = {Doubt::kLibraryOutput, "it is in memory that was found with dlsym", &call};
   graph_.Add(NodeOf(&call), object.start);
@@ -63,7 +48,7 @@ void PointsTo::AddLookup(CallBase& call) {
 void PointsTo::CallLibrary(CallBase& call, StringRef name, const Function* declaration) {
   Callees& callees = callees_[&call];
   if (!callees.foreign.insert(name.str()).second) return;
-  if ((name == "dlsym" || name == "dlvsym") && call.arg_size() >= 2) {
+  if (IsLookup(name, call)) {
     AddLookup(call);
     return;
   }
@@ -115,8 +100,7 @@ void PointsTo::ApplyEffect(CallBase& call, const Model& model, const Effect& eff
   if (is_copy) {
     write.source = NodeOf(call.getArgOperand(effect.source));
     read_addresses_.push_back(write.source);
-    if (effect.extent.kind != Extent::kString)
-      views_->Copy(write.address, write.source, write.size);
+    if (effect.extent.kind != Extent::kString) views_.Copy(write.address, write.source, write.size);
   }
   if (effect.pointers.kind != Pointers::kNone) {
     AddStore(write.address, write.size, PointersOf(call, effect.pointers));
@@ -167,11 +151,8 @@ void PointsTo::ApplyModel(CallBase& call, const Model& model, bool is_direct) {
   if (model.send) {
     const NodeId given = NodeOf(call.getArgOperand(model.send->parameter));
     const Size size = model.send->size ? ConstantExtent(call, *model.send->size) : std::nullopt;
-    // In a large program, a pointer is sent only in a message of fixed size.
-    if (size || !model.send->size || !memory_.by_field()) {
-      graph_.Connect(model.send->by_value ? given : Contents(given, size),
-                     Channel(model.send->channel));
-    }
+    graph_.Connect(model.send->by_value ? given : Contents(given, size),
+                   Channel(model.send->channel));
   }
   if (model.callback) AddCallback(call, *model.callback);
   for (const int parameter : model.escapes) {

@@ -1,4 +1,4 @@
-#include "compiler-pass/arguments/slice.h"
+#include "compiler-pass/objects/slice.h"
 
 #include <llvm/IR/IntrinsicInst.h>
 
@@ -40,27 +40,13 @@ bool StaysLocal(const Value* address, PointsTo& points_to) {
   return true;
 }
 
-// `*(int *)((char *)base + offset) = value`, as a table of settings does it.
-bool IsAtComputedOffset(const StoreInst& store) {
-  const auto* gep = dyn_cast<GetElementPtrInst>(store.getPointerOperand());
-  return gep != nullptr && gep->getSourceElementType()->isIntegerTy(8) &&
-         !store.getValueOperand()->getType()->isIntegerTy(8);
-}
-
-bool MayWriteStruct(const Write& write) {
-  const Extent::Kind extent = write.effect->extent.kind;
-  return (IsCopy(write) || write.effect->kind == Effect::kFill ||
-          write.effect->kind == Effect::kOutput) &&
-         extent != Extent::kString && extent != Extent::kTerminated;
-}
-
 // A write of fixed extent cannot overflow, so its entries may serve every class that it covers.
 bool IsFixedBulk(const Write& write) { return write.effect != nullptr && write.size.has_value(); }
 
 }  // namespace
 
 Slice::Slice(Module& module, PointsTo& points_to)
-    : points_to_(points_to), dependences_(module, points_to) {
+    : module_(module), points_to_(points_to), dependences_(module, points_to) {
   for (const Function& function : module) {
     for (const BasicBlock& block : function)
       accesses_ += count_if(block, IsaPred<LoadInst, StoreInst>);
@@ -115,7 +101,6 @@ Grading Slice::Judge(const std::vector<StepId>& closure, StepId root) {
     const Doubt& doubt = dependences_.step(id).doubt;
     if (doubt.kind != Doubt::kNone) return {Grade::Unchecked, doubt.reason, doubt.where};
   }
-  const bool may_open = points_to_.world() == World::kClosedProgram || points_to_.ignores_plugins();
   Grading grading{Grade::Tracked};
   bool closed_world = false;
   for (const StepId id : closure) {
@@ -128,7 +113,7 @@ Grading Slice::Judge(const std::vector<StepId>& closure, StepId root) {
     } else if (grading.grade == Grade::Tracked && !step.input.empty()) {
       grading = {Grade::Input, step.input, step.where};
     }
-    if (step.kind == Step::kCell && may_open && !closed_world) {
+    if (step.kind == Step::kCell && points_to_.may_open() && !closed_world) {
       closed_world = !IsPrivate(points_to_.memory().cell(step.index).object);
     }
   }
@@ -175,7 +160,20 @@ Grading Slice::AddValue(Value* value) {
   return grading;
 }
 
-Grading Slice::AddMemory(StepId read) { return Add(read); }
+StepId Slice::StepOf(const Pointee& pointee) {
+  const NodeId address = points_to_.NodeOf(pointee.pointer);
+  return pointee.elements
+             ? dependences_.OfRead(points_to_.Contents(address, std::nullopt), std::nullopt)
+             : dependences_.OfRead(address, pointee.size);
+}
+
+Grading Slice::AddPointee(const Pointee& pointee) {
+  const StepId read = StepOf(pointee);
+  const Step& step = dependences_.step(read);
+  if (step.read_only) return {Grade::Constant, {}, nullptr, points_to_.may_open()};
+  if (step.cells.empty()) return {Grade::Unchecked, "nothing is known to be there"};
+  return Add(read);
+}
 
 std::vector<CellId> Slice::TrackedCells(const Span& span) {
   std::vector<CellId> cells = dependences_.CellsOf(span);
@@ -186,37 +184,9 @@ std::vector<CellId> Slice::TrackedCells(const Span& span) {
   return cells;
 }
 
-void Slice::AddBlindWrites() {
-  Memory& memory = points_to_.memory();
-  const bool tracks_field = any_of(order_, [&](StepId id) {
-    const Step& step = dependences_.step(id);
-    return step.kind == Step::kCell && memory.cell(step.index).owner != nullptr;
-  });
-  if (!memory.by_field() || !tracks_field) return;
-  for (const auto [index, write] : enumerate(points_to_.writes())) {
-    bool is_untyped = points_to_.Places(write.address).empty();
-    bool is_anywhere = false;
-    for (const PlaceId at : points_to_.Places(write.address)) {
-      const Object& object = memory.ObjectAt(at);
-      is_untyped |=
-          object.type == nullptr && !object.read_only && !isa_and_nonnull<AllocaInst>(object.site);
-      is_anywhere |= object.kind == Object::kSummary;
-    }
-    if (write.effect == nullptr
-            ? IsAtComputedOffset(cast<StoreInst>(*write.at))
-            : MayWriteStruct(write) &&
-                  (write.effect->kind == Effect::kOutput && !write.size ? is_anywhere
-                                                                        : is_untyped)) {
-      blind_writes_.push_back(index);
-    }
-  }
-}
-
 bool Slice::MovesEntries(uint32_t index) {
   const Write& write = points_to_.writes()[index];
-  const auto id = dependences_.Find(Step::kWrite, index);
-  return IsCopy(write) &&
-         (!id || !Has(*id) || dependences_.step(dependences_.ReadOf(write)).IsChecked());
+  return IsCopy(write) && dependences_.step(dependences_.ReadOf(write)).IsChecked();
 }
 
 // Each read and each write names one class, so all the cells that it may touch must share that.
@@ -234,8 +204,7 @@ void Slice::JoinClasses() {
     const Write& write = points_to_.writes()[step.index];
     const Effect::Kind kind = write.effect != nullptr ? write.effect->kind : Effect::kOutput;
     const bool fills_new_block = kind == Effect::kFill && write.effect->target == kResult;
-    if (IsFixedBulk(write) || MovesEntries(step.index) ||
-        binary_search(blind_writes_, step.index) || fills_new_block || Frees(write)) {
+    if (IsFixedBulk(write) || MovesEntries(step.index) || fills_new_block || Frees(write)) {
       continue;
     }
     const std::vector<CellId> cells = TrackedCells(dependences_.SpanOfWrite(step.index));
@@ -267,7 +236,6 @@ void Slice::Finish() {
       Commit(*closure);
     }
   }
-  AddBlindWrites();
   JoinClasses();
 }
 
@@ -284,9 +252,10 @@ std::vector<GlobalVariable*> Slice::Globals() {
   return globals;
 }
 
-uint8_t Slice::ClassOfRead(StepId read) const {
+ShadowRead Slice::Describe(StepId read) const {
   const Step& step = dependences_.step(read);
-  return step.IsChecked() ? classes_.lookup(groups_.getLeaderValue(step.cells.front())) : 0;
+  if (!Has(read) || !step.IsChecked()) return {step.read_only};
+  return {false, classes_.lookup(groups_.getLeaderValue(step.cells.front()))};
 }
 
 uint8_t Slice::ClassOfWrite(uint32_t index) const {

@@ -1,4 +1,4 @@
-#include "compiler-pass/arguments/memory.h"
+#include "compiler-pass/objects/memory.h"
 
 namespace bastion {
 namespace {
@@ -19,10 +19,8 @@ CellId Memory::NewCell(ObjectId object, Struct owner, unsigned field) {
   const NodeId contents = whole.flat ? whole.all_in : graph_.NewNode();
   cells_.push_back({object, owner, field, contents});
   whole.cells.push_back(cells_.size() - 1);
-  const bool is_apart = by_field_ && owner != nullptr;
-  if (!is_apart || owner->getElementType(field)->isPointerTy())
-    graph_.Connect(whole.all_in, contents);
-  if (!is_apart) graph_.Connect(contents, whole.all_out);
+  graph_.Connect(whole.all_in, contents);
+  graph_.Connect(contents, whole.all_out);
   return cells_.size() - 1;
 }
 
@@ -56,14 +54,6 @@ ObjectId Memory::NewStructuredObject(const Object& object) {
   return id;
 }
 
-ObjectId Memory::TypeObject(Struct type) {
-  const auto [entry, added] = type_objects_.try_emplace(type);
-  if (!added) return entry->second;
-  const ObjectId id = entry->second = NewStructuredObject({Object::kVariable, nullptr, type});
-  objects_[id].start = StructPlace(id, type);
-  return id;
-}
-
 void Memory::AddView(ObjectId object, Struct type) {
   Object& whole = objects_[object];
   if (whole.parts.contains(type)) return;
@@ -80,7 +70,6 @@ void Memory::WatchViews(ObjectId object, const std::function<void(Struct)>& watc
 }
 
 PlaceId Memory::StructPlace(ObjectId object, Struct type) {
-  if (by_field_) object = TypeObject(type);
   const auto [entry, added] = typed_places_.try_emplace({object, type, kWholeStruct});
   if (!added) return entry->second;
   const PlaceId id = entry->second = NewPlace({Place::kStruct, object, type});
@@ -89,7 +78,6 @@ PlaceId Memory::StructPlace(ObjectId object, Struct type) {
 }
 
 PlaceId Memory::LeafPlace(ObjectId object, Struct owner, unsigned field) {
-  if (by_field_) object = TypeObject(owner);
   const auto [entry, added] = typed_places_.try_emplace({object, owner, field});
   if (added) {
     entry->second = NewPlace({Place::kLeaf, object, owner, field, NewCell(object, owner, field)});
@@ -142,17 +130,11 @@ void Memory::AddToSpan(PlaceId at, Size size, Span& span) {
     return;
   }
   span.objects.insert(place.object);
-  if (!by_field_) return;
-  for (Struct view : object.views) {
-    for (const Leaf& leaf : structs_.Leaves(view))
-      span.cells.insert(CellOf(place.object, leaf.owner, leaf.field));
-  }
 }
 
 void Memory::Read(PlaceId at, Size size, NodeId into) {
   Span span;
   AddToSpan(at, size, span);
-  if (!span.objects.empty()) span.cells.clear();
   for (const CellId id : span.cells) graph_.Connect(cells_[id].contents, into);
   for (const ObjectId id : span.objects) graph_.Connect(objects_[id].all_out, into);
 }
@@ -160,7 +142,6 @@ void Memory::Read(PlaceId at, Size size, NodeId into) {
 void Memory::Write(PlaceId at, Size size, NodeId from) {
   Span span;
   AddToSpan(at, size, span);
-  if (!span.objects.empty()) span.cells.clear();
   for (const CellId id : span.cells) graph_.Connect(from, cells_[id].contents);
   for (const ObjectId id : span.objects) graph_.Connect(from, objects_[id].all_in);
 }

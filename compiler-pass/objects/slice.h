@@ -4,53 +4,46 @@
 
 #include <llvm/ADT/EquivalenceClasses.h>
 
-#include "compiler-pass/arguments/dependences.h"
-#include "generated/source_facts_generated.h"
+#include "compiler-pass/arguments/tracking.h"
+#include "compiler-pass/objects/dependences.h"
 
 namespace bastion {
 
-struct Grading {
-  facts::Grade grade = facts::Grade::Unchecked;
-  std::string reason;
-  const llvm::Value* where = nullptr;
-  bool closed_world = false;
-};
-
-class Slice {
+class Slice final : public Tracking {
  public:
   Slice(llvm::Module& module, PointsTo& points_to);
 
-  // Grades an argument, or memory that one points to, and takes it in unless it is unchecked.
-  Grading AddValue(llvm::Value* value);
-  Grading AddMemory(StepId read);
+  CallGraph& calls() override { return points_to_; }
+  Grading AddValue(llvm::Value* value) override;
+  Grading AddPointee(const Pointee& pointee) override;
+  void Finish() override;
 
-  // Takes in the supports that are cheap, and numbers the classes. Nothing may be added after it.
-  void Finish();
-
-  Dependences& dependences() { return dependences_; }
-  const std::vector<StepId>& steps() const { return order_; }
-  bool Has(StepId id) const { return members_.contains(id); }
-  bool Has(Step::Kind kind, const llvm::Value* value) const;
-  // Whether an argument's value comes from it, rather than only an address on the way.
-  bool IsSource(const llvm::Value* value) const;
-  // Whether a parameter is handed down to a sensitive call while its caller waits.
-  bool IsHandedDown(const llvm::Argument& parameter) const {
+  bool Has(const llvm::Value* value) const override { return Has(Step::kValue, value); }
+  bool HasResult(const llvm::Function& function) const override {
+    return Has(Step::kResult, &function);
+  }
+  bool IsSource(const llvm::Value* value) const override;
+  bool IsHandedDown(const llvm::Argument& parameter) const override {
     return handed_down_.contains(&parameter);
   }
+  ShadowRead ReadOf(llvm::LoadInst& load) override { return Describe(dependences_.ReadOf(load)); }
+  ShadowRead ReadOf(const Pointee& pointee) override { return Describe(StepOf(pointee)); }
+  void InstrumentWrites(Twins& twins, Runtime& runtime) override;  // In shadow_writes.cpp.
 
-  // Writes that may reach a field without naming it, where the analysis goes by field. All of them
-  // are instrumented, whether or not they are among the steps.
-  const std::vector<uint32_t>& blind_writes() const { return blind_writes_; }
+ private:
+  bool Has(StepId id) const { return members_.contains(id); }
+  bool Has(Step::Kind kind, const llvm::Value* value) const;
+  StepId StepOf(const Pointee& pointee);
+  ShadowRead Describe(StepId read) const;
   // Whether a copy moves shadow entries, rather than being where its bytes' tracking begins.
   bool MovesEntries(uint32_t index);
+  void InstrumentEffect(uint32_t index, llvm::Instruction* after, Twins& twins, Runtime& runtime);
 
   // The variables whose initial values are in the slice.
   std::vector<llvm::GlobalVariable*> Globals();
 
-  uint8_t ClassOfRead(StepId read) const;
   uint8_t ClassOfWrite(uint32_t index) const;
 
- private:
   // Everything that a step comes from and that `enter` lets in; none if that has more than `limit`
   // accesses to instrument.
   std::optional<std::vector<StepId>> Closure(StepId root, size_t limit,
@@ -61,10 +54,10 @@ class Slice {
   void NoteHandedDown(StepId root);
   bool IsPrivate(ObjectId id);
   void Commit(const std::vector<StepId>& closure);
-  void AddBlindWrites();
   void JoinClasses();
   std::vector<CellId> TrackedCells(const Span& span);
 
+  llvm::Module& module_;
   PointsTo& points_to_;
   Dependences dependences_;
   size_t accesses_ = 0;
@@ -72,7 +65,6 @@ class Slice {
   llvm::DenseSet<StepId> sources_;
   llvm::DenseSet<const llvm::Argument*> handed_down_;
   std::vector<StepId> order_;
-  std::vector<uint32_t> blind_writes_;
   llvm::DenseMap<ObjectId, bool> is_private_;
   llvm::EquivalenceClasses<CellId> groups_;
   llvm::DenseMap<CellId, uint8_t> classes_;

@@ -1,0 +1,56 @@
+#include "compiler-pass/fields/field_writes.h"
+
+#include "compiler-pass/arguments/effects.h"
+#include "runtime-lib/shadow_layout.h"
+
+namespace bastion {
+
+using namespace llvm;
+
+uint8_t Kept::ClassOf(const Holder& holder) const {
+  if (const auto found = classes.find(holder); found != classes.end()) return found->second;
+  return buffers.watched().holders.contains(holder) ? SHADOW_CLASS_WATCHED : SHADOW_CLASS_NONE;
+}
+
+bool Kept::has_fields() const {
+  return any_of(classes, [](const auto& entry) { return entry.first.owner != nullptr; });
+}
+
+bool Kept::watches_anything() const {
+  return !buffers.watched().empty() ||
+         any_of(classes, [](const auto& entry) { return shadow_is_watched(entry.second); });
+}
+
+bool Kept::MayBeWatched(const Holder& holder) const {
+  return watches_bytes && (cells[holder].is_open || holder.type()->isAggregateType());
+}
+
+bool Kept::Matters(Type* type) const {
+  if (Struct own = spots.Own(type))
+    return Matters({.kind = Spot::kStruct, .type = own}, std::nullopt);
+  // Any struct may be kept in a union, or in an array of bytes.
+  if (spots.structs().IsUnion(type) ||
+      (type->isArrayTy() && type->getArrayElementType()->isIntegerTy(8)))
+    return true;
+  return any_of(type->subtypes(), [&](Type* part) { return Matters(part); });
+}
+
+bool Kept::Matters(const Spot& spot, Size size) const {
+  return spot.kind == Spot::kElsewhere || any_of(spots.SlotsAt(spot, size), [&](const Slot& slot) {
+           return ClassOf(slot.holder) != SHADOW_CLASS_NONE || MayBeWatched(slot.holder) ||
+                  Matters(slot.holder.type());
+         });
+}
+
+void InstrumentFieldWrites(const Kept& kept, Twins& twins, Runtime& runtime) {
+  Resizes resizes;
+  if (!kept.classes.empty() || !kept.buffers.watched().empty()) {
+    InstrumentStores(kept, twins, runtime);
+    resizes = InstrumentLibraryCalls(kept, twins, runtime);
+  }
+  // What goes in later runs sooner: a block is watched before what its allocator wrote is recorded.
+  InstrumentOrigins(kept, runtime);
+  for (const auto& [call, effect] : resizes) ReplaceResize(*call, *effect, runtime);
+}
+
+}  // namespace bastion

@@ -1,0 +1,40 @@
+// Keeps a large program's shadow copies. A tracked cell is written by name. Whatever else may reach
+// it, or reach watched memory, looks at run time for entries to keep up to date.
+#pragma once
+
+#include "compiler-pass/arguments/twins.h"
+#include "compiler-pass/fields/buffers.h"
+
+namespace bastion {
+
+// What the slice has decided to keep.
+struct Kept {
+  llvm::Module& module;
+  TypedCalls& calls;
+  Spots& spots;
+  Cells& cells;
+  Buffers& buffers;
+  const std::map<Holder, uint8_t>& classes;  // Of the cells that are tracked.
+  bool watches_bytes;
+
+  // The class of a tracked cell or a watched holder; otherwise none.
+  uint8_t ClassOf(const Holder& holder) const;
+  bool has_fields() const;
+  bool watches_anything() const;
+  // Whether a holder that is not tracked could still be read as watched memory.
+  bool MayBeWatched(const Holder& holder) const;
+  // Whether a value of this type may hold a tracked cell, or anything watched.
+  bool Matters(llvm::Type* type) const;
+  bool Matters(const Spot& spot, Size size) const;
+};
+
+void InstrumentFieldWrites(const Kept& kept, Twins& twins, Runtime& runtime);
+
+// The parts of that: stores, the work of libraries, and where tracking and watching begin.
+void InstrumentStores(const Kept& kept, Twins& twins, Runtime& runtime);
+// Returns the calls of realloc, which are to be replaced last.
+using Resizes = std::vector<std::pair<llvm::CallBase*, const Effect*>>;
+Resizes InstrumentLibraryCalls(const Kept& kept, Twins& twins, Runtime& runtime);
+void InstrumentOrigins(const Kept& kept, Runtime& runtime);
+
+}  // namespace bastion

@@ -1,0 +1,345 @@
+// The instrumentation of what libraries, and the kernel, write for a large program.
+#include <llvm/IR/IntrinsicInst.h>
+#include <sys/mman.h>
+
+#include "compiler-pass/arguments/effects.h"
+#include "compiler-pass/arguments/prototype.h"
+#include "compiler-pass/fields/field_writes.h"
+#include "runtime-lib/bastion_runtime.h"
+#include "runtime-lib/shadow_layout.h"
+
+namespace bastion {
+namespace {
+
+using namespace llvm;
+
+// How far a function may write through a pointer that comes with no length.
+constexpr uint64_t kLongestText = 4096;
+constexpr uint64_t kLargestOutput = 256;
+
+// Whether a write of varying size is to an array that ends before its struct does. What overflows
+// it must not pass for a write to the rest.
+bool IsBounded(const FieldWrite& write, const Spot& spot) {
+  const Holder& holder = spot.holder;
+  return !write.size && spot.kind == Spot::kHolder && holder.type()->isArrayTy() &&
+         holder.type()->getArrayNumElements() != 0 &&
+         (holder.owner == nullptr || holder.field + 1 < holder.owner->getNumElements());
+}
+
+class LibraryWriter {
+ public:
+  LibraryWriter(const Kept& kept, const TypedCalls::LibraryCall& library, Twins& twins,
+                Runtime& runtime)
+      : kept_(kept),
+        library_(library),
+        call_(*library.call),
+        twins_(twins),
+        runtime_(runtime),
+        before_(&call_),
+        after_(After(&call_)) {
+    after_.SetCurrentDebugLocation(call_.getDebugLoc());
+  }
+
+  // Returns the effect of a realloc, which must wait until nothing else needs the call.
+  const Effect* Instrument() {
+    const StringRef name =
+        library_.declaration != nullptr ? LibraryName(library_.declaration->getName()) : "";
+    if (InstrumentMapping(name) || InstrumentScatter(name)) return nullptr;
+    if (library_.model == nullptr) InstrumentUnknown();
+    if (library_.model != nullptr && library_.model->reorders != kNoParameter &&
+        call_.arg_size() > 2) {
+      Value* size = before_.CreateMul(ToWord(before_, call_.getArgOperand(1)),
+                                      ToWord(before_, call_.getArgOperand(2)));
+      for (Builder* builder : {&before_, &after_})
+        runtime_.Call(*builder, "__bastion_disown",
+                      {IfCalled(*builder, call_.getArgOperand(0)), size});
+    }
+    for (const FieldWrite* write : kept_.cells.WritesBy(call_)) {
+      if (write->call != &library_) continue;
+      if (write->effect->kind == Effect::kResize && !IsIndirect(call_)) return write->effect;
+      InstrumentEffect(*write);
+    }
+    return nullptr;
+  }
+
+ private:
+  // Null, which the runtime ignores, if a call through a pointer went to another function.
+  Value* IfCalled(Builder& builder, Value* address) {
+    if (!IsIndirect(call_) || library_.declaration == nullptr) return address;
+    return builder.CreateSelect(
+        builder.CreateICmpEQ(call_.getCalledOperand(), library_.declaration), address,
+        ConstantPointerNull::get(builder.getPtrTy()));
+  }
+
+  bool InstrumentMapping(StringRef name) {
+    if (!call_.getType()->isPointerTy()) return false;
+    if ((name == "mmap" || name == "mmap64") && call_.arg_size() == 6) {
+      runtime_.Call(after_, "__bastion_mapped",
+                    {IfCalled(after_, &call_), call_.getArgOperand(1), call_.getArgOperand(3)});
+    } else if (name == "mremap" && call_.arg_size() >= 4) {
+      runtime_.Call(
+          after_, "__bastion_mapped",
+          {IfCalled(after_, &call_), call_.getArgOperand(2), after_.getInt64(MAP_SHARED)});
+    } else if (name == "shmat" && call_.arg_size() == 3) {
+      runtime_.Call(after_, "__bastion_attached",
+                    {IfCalled(after_, &call_), call_.getArgOperand(0)});
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  bool InstrumentScatter(StringRef name) {
+    const bool is_vector = name == "readv" || name.starts_with("preadv");
+    if ((!is_vector && name != "recvmsg") || call_.arg_size() < 3 ||
+        !call_.getType()->isIntegerTy(64))
+      return false;
+    if (!kept_.watches_anything()) return true;
+    Value* parts = IfCalled(after_, call_.getArgOperand(1));
+    if (is_vector) {
+      runtime_.Call(after_, "__bastion_refresh_vector", {parts, call_.getArgOperand(2), &call_});
+    } else {
+      runtime_.Call(after_, "__bastion_refresh_message", {parts, &call_});
+    }
+    return true;
+  }
+
+  bool ResolvesToStruct(Value* address) const {
+    return any_of(kept_.spots.Resolve(address),
+                  [](const Spot& spot) { return spot.kind == Spot::kStruct; });
+  }
+
+  // Whether a copy takes a struct out of memory in which it was only bytes.
+  bool Imports(const FieldWrite& write, const Spot& target) const {
+    const Spot source = kept_.spots.Name(write.source());
+    const auto is_from_library = [&](const Value* root) {
+      return root->getType()->isPointerTy() &&
+             kept_.spots.Name(const_cast<Value*>(root)).is_from_library;
+    };
+    if (kept_.spots.ScalarAt(target, write.size)) return true;
+    if (source.kind == Spot::kStruct) return false;
+    const auto* copy = dyn_cast<MemTransferInst>(&call_);
+    const bool is_typed =
+        target.kind == Spot::kStruct ||
+        (target.kind == Spot::kElsewhere && write.size && copy != nullptr &&
+         copy->getDestAlign().valueOrOne() > Align(1) && !target.is_in_system_struct);
+    const bool is_raw = copy == nullptr || copy->getSourceAlign().valueOrOne() == Align(1) ||
+                        source.kind == Spot::kHolder ||
+                        any_of(Ancestors(write.source()), is_from_library);
+    return is_typed && is_raw;
+  }
+
+  void InstrumentCopy(const FieldWrite& write, const Spot& spot, Value* target, Value* size) {
+    Value* source = twins_.At(after_, write.source());
+    const auto* constant = dyn_cast<GlobalVariable>(RootOf(write.source()));
+    const bool is_literal = constant != nullptr && constant->isConstant() &&
+                            constant->getValueType()->isArrayTy() &&
+                            constant->getValueType()->getArrayElementType()->isIntegerTy(8);
+    const bool is_string = write.effect->extent.kind == Extent::kString;
+    if (!is_string && (kept_.has_fields() || kept_.spots.ScalarAt(spot, write.size)) &&
+        Imports(write, spot)) {
+      runtime_.Call(after_, "__bastion_adopt", {target, size});
+      return;
+    }
+    const bool is_text = is_string || is_literal || !kept_.has_fields() ||
+                         (IsBounded(write, spot) && spot.holder.owner != nullptr &&
+                          !ResolvesToStruct(write.source()));
+    // An untracked field may lie under entries that are out of date.
+    const Spot from = kept_.spots.Name(write.source());
+    const auto scalar = kept_.spots.ScalarAt(from, write.size);
+    if (scalar && !shadow_is_watched(kept_.ClassOf(scalar->holder))) {
+      runtime_.Call(after_, "__bastion_refresh", {target, size, after_.getFalse()});
+    } else if (is_text) {
+      if (kept_.watches_anything())
+        runtime_.Call(after_, "__bastion_move_text", {target, source, size});
+    } else {
+      const auto* copy = dyn_cast<MemTransferInst>(&call_);
+      const bool is_struct =
+          write.size && (spot.kind == Spot::kStruct || from.kind == Spot::kStruct ||
+                         (copy != nullptr && copy->getSourceAlign().valueOrOne() > Align(1)));
+      runtime_.Call(after_, is_struct ? "__bastion_move_struct" : "__bastion_move_bytes",
+                    {target, source, size});
+    }
+  }
+
+  void InstrumentOutput(const FieldWrite& write, const Spot& spot, Value* target, Value* size) {
+    Value* damaged = twins_.InputsDamaged(call_, *library_.model);
+    const auto slot = kept_.spots.ScalarAt(spot, 1);
+    const uint8_t shadow_class =
+        slot && !write.effect->indirect ? kept_.ClassOf(slot->holder) : uint8_t{0};
+    if (shadow_class != SHADOW_CLASS_NONE && spot.kind == Spot::kHolder &&
+        !shadow_is_watched(shadow_class)) {
+      runtime_.Call(
+          after_, "__bastion_record",
+          {target, target, size,
+           after_.CreateSelect(damaged, after_.getInt64(0), after_.getInt64(shadow_class))});
+      return;
+    }
+    // A struct of the program's comes only from a read of raw bytes, and is asked for by its size.
+    const bool is_message = write.effect->pointers.name == kKernel &&
+                            spot.kind == Spot::kElsewhere && call_.arg_size() > 2 &&
+                            isa<ConstantInt>(call_.getArgOperand(2));
+    if (kept_.has_fields() && !write.effect->indirect && spot.kind != Spot::kHolder &&
+        (is_message || ResolvesToStruct(write.address))) {
+      runtime_.Call(after_, "__bastion_adopt", {target, size});
+    } else if (kept_.watches_anything()) {
+      if (shadow_class != SHADOW_CLASS_NONE)
+        runtime_.Call(after_, "__bastion_keep_watching", {target, size});
+      runtime_.Call(after_, "__bastion_refresh", {target, size, damaged});
+    }
+  }
+
+  Value* Clamp(Value* size, Value* address, const Holder& array) {
+    Value* start = address;
+    while (auto* gep = dyn_cast<GEPOperator>(start)) {
+      if (gep->getResultElementType() == array.type() ||
+          kept_.spots.Name(gep->getPointerOperand()).holder != array)
+        break;
+      start = gep->getPointerOperand();
+    }
+    Value* used = after_.CreateSub(ToWord(after_, address), ToWord(after_, start));
+    Value* room =
+        after_.CreateSub(after_.getInt64(kept_.spots.structs().SizeOf(array.type())), used);
+    return after_.CreateBinaryIntrinsic(Intrinsic::smin, size, room);
+  }
+
+  void InstrumentEffect(const FieldWrite& write) {
+    const Effect& effect = *write.effect;
+    const Spot spot = effect.indirect ? Spot() : kept_.spots.Name(write.address);
+    const bool precedes = effect.kind == Effect::kRelease || effect.kind == Effect::kErase;
+    if (effect.kind == Effect::kAddresses || (write.size && !kept_.Matters(spot, write.size)))
+      return;
+    // Through a pointer that went elsewhere, the arguments may mean anything.
+    if (IsIndirect(call_) && (effect.indirect || effect.extent.kind == Extent::kPointedLength))
+      return;
+    Builder& builder = precedes ? before_ : after_;
+    Value* target = IfCalled(builder, TargetOf(builder, call_, effect));
+    Value* size = SizeOf(builder, call_, effect, target, twins_, runtime_);
+    if (IsBounded(write, spot) && !precedes) size = Clamp(size, write.address, spot.holder);
+    if (effect.kind == Effect::kCopy) return InstrumentCopy(write, spot, target, size);
+    if (effect.kind == Effect::kOutput) return InstrumentOutput(write, spot, target, size);
+    if (effect.kind == Effect::kRelease) {
+      runtime_.Call(builder, "__bastion_release", {target});
+    } else if (effect.kind == Effect::kErase) {
+      runtime_.Call(builder, "__bastion_unmapped", {target, size});
+    } else if (effect.kind == Effect::kResize) {
+      runtime_.Call(builder, "__bastion_disown", {target, size});
+    } else if (IsBounded(write, spot)) {
+      runtime_.Call(builder, "__bastion_refresh", {target, size, builder.getFalse()});
+    } else {
+      const bool is_zero =
+          effect.source == kNoParameter || ConstantOf(call_.getArgOperand(effect.source)) == 0U;
+      runtime_.Call(builder, is_zero ? "__bastion_adopt_zeros" : "__bastion_adopt", {target, size});
+    }
+  }
+
+  // A stream such as zlib's holds each buffer as a pointer, with its length next.
+  void RefreshStream(Value* pointer) {
+    const Spot spot = kept_.spots.Name(pointer);
+    Type* type =
+        spot.kind == Spot::kHolder && !spot.is_in_system_struct ? spot.holder.type() : nullptr;
+    for (User* user : type == nullptr && !isa<Constant>(pointer) ? to_vector(pointer->users())
+                                                                 : SmallVector<User*>()) {
+      const auto* gep = dyn_cast<GetElementPtrInst>(user);
+      if (gep != nullptr && gep->getParent() == call_.getParent())
+        type = gep->getSourceElementType();
+    }
+    auto* stream = dyn_cast_or_null<StructType>(type);
+    if (stream == nullptr || !kept_.spots.structs().IsSystem(kept_.spots.structs().Of(stream)) ||
+        stream->getName().contains("std::"))
+      return;
+    for (unsigned i = 0; i + 1 < stream->getNumElements(); ++i) {
+      Type* length = stream->getElementType(i + 1);
+      if (!stream->getElementType(i)->isPointerTy() ||
+          (!length->isIntegerTy(32) && !length->isIntegerTy(64)))
+        continue;
+      Value* buffer =
+          before_.CreateLoad(before_.getPtrTy(), before_.CreateStructGEP(stream, pointer, i));
+      Value* size = before_.CreateLoad(length, before_.CreateStructGEP(stream, pointer, i + 1));
+      runtime_.Call(after_, "__bastion_refresh_unsized", {buffer, size});
+    }
+  }
+
+  // iconv and its like are given a pointer to the pointer that they write through.
+  void RefreshCursor(Value* cursor) {
+    const auto is_pointer = [](const Spot& spot) {
+      return spot.kind == Spot::kHolder && spot.holder.type()->isPointerTy();
+    };
+    if (IsIndirect(call_) || none_of(kept_.spots.Resolve(cursor), is_pointer)) return;
+    Value* buffer = runtime_.Call(before_, "__bastion_pointer_at", {cursor});
+    runtime_.Call(after_, "__bastion_refresh_unsized",
+                  {buffer, after_.getInt64(BASTION_LARGEST_WATCHED)});
+  }
+
+  void InstrumentUnknown() {
+    const Prototype prototype(library_.declaration);
+    Value* allocated = nullptr;
+    for (const Use& argument : call_.args()) {
+      const unsigned position = argument.getOperandNo();
+      if (argument->getType()->isIntegerTy(64) || argument->getType()->isIntegerTy(32)) {
+        Value* factor = after_.CreateBinaryIntrinsic(Intrinsic::umax, ToWord(after_, argument),
+                                                     after_.getInt64(1));
+        const bool is_size = argument->getType()->isIntegerTy(64);
+        if (is_size)
+          allocated = allocated != nullptr ? after_.CreateMul(allocated, factor) : factor;
+      }
+      const char kind = prototype.Parameter(position);
+      const bool may_write = kind == annotation::kText || kind == annotation::kVoidPointer ||
+                             kind == annotation::kPointer;
+      if (!argument->getType()->isPointerTy() || !may_write ||
+          isa<ConstantData, Function>(argument.get()) || call_.isByValArgument(position))
+        continue;
+      const bool has_length = kind != annotation::kPointer && IsLength(call_, position + 1);
+      Value* size =
+          has_length ? call_.getArgOperand(position + 1)
+                     : after_.getInt64(kind == annotation::kText ? kLongestText : kLargestOutput);
+      const Spot spot = kept_.spots.Name(argument);
+      const bool is_message =
+          isa<ConstantInt>(size) && kind == annotation::kVoidPointer && kept_.has_fields();
+      if (has_length && spot.kind == Spot::kElsewhere &&
+          (is_message || ReturnsHandle(call_, prototype))) {
+        runtime_.Call(after_, "__bastion_disown", {IfCalled(after_, argument), size});
+      } else if (kept_.watches_anything() &&
+                 (spot.kind != Spot::kStruct || kind == annotation::kPointer)) {
+        if (spot.kind == Spot::kHolder && !has_length &&
+            kept_.spots.structs().SizeOf(spot.holder.type()) > 1)
+          size = after_.getInt64(kept_.spots.structs().SizeOf(spot.holder.type()));
+        runtime_.Call(after_, "__bastion_refresh_unsized", {IfCalled(after_, argument), size});
+        if (kept_.watches_bytes && kind == annotation::kPointer && !IsIndirect(call_))
+          RefreshStream(argument);
+        if (kept_.watches_bytes && kind == annotation::kPointer) RefreshCursor(argument);
+      }
+    }
+    // strtok goes on writing to a string that it was given before.
+    if (kept_.watches_anything() && call_.getType()->isPointerTy() &&
+        prototype.Result() == annotation::kText)
+      runtime_.Call(after_, "__bastion_refresh_unsized",
+                    {IfCalled(after_, &call_), after_.getInt64(kLongestText)});
+    // A library's allocator may fill its block, with zeros or with what was in another.
+    if (allocated != nullptr && kept_.has_fields() && call_.getType()->isPointerTy() &&
+        prototype.Result() == annotation::kVoidPointer)
+      runtime_.Call(after_, "__bastion_disown", {IfCalled(after_, &call_), allocated});
+  }
+
+  const Kept& kept_;
+  const TypedCalls::LibraryCall& library_;
+  CallBase& call_;
+  Twins& twins_;
+  Runtime& runtime_;
+  Builder before_;
+  Builder after_;
+};
+
+}  // namespace
+
+Resizes InstrumentLibraryCalls(const Kept& kept, Twins& twins, Runtime& runtime) {
+  Resizes resizes;
+  for (const TypedCalls::LibraryCall& library : kept.calls.library_calls()) {
+    if (isa<CallBrInst>(library.call) || library.call->doesNotReturn()) continue;
+    if (const Effect* resize = LibraryWriter(kept, library, twins, runtime).Instrument())
+      resizes.emplace_back(library.call, resize);
+  }
+  return resizes;
+}
+
+}  // namespace bastion

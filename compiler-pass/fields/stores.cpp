@@ -1,0 +1,162 @@
+// The instrumentation of a large program's stores.
+#include "compiler-pass/arguments/effects.h"
+#include "compiler-pass/fields/field_writes.h"
+#include "runtime-lib/shadow_layout.h"
+
+namespace bastion {
+namespace {
+
+using namespace llvm;
+
+// The load that a byte is copied from, if its memory is sure to be there still.
+LoadInst* CopiedByte(StoreInst& store) {
+  auto* load = dyn_cast<LoadInst>(store.getValueOperand());
+  if (load == nullptr || !load->getType()->isIntegerTy(8) ||
+      load->getParent() != store.getParent() || load->isVolatile())
+    return nullptr;
+  const bool calls =
+      any_of(make_range(load->getIterator(), store.getIterator()), IsaPred<CallBase>);
+  return calls ? nullptr : load;
+}
+
+// A struct that was passed or returned in registers is stored as plain words.
+bool MayBeCoerced(const StoreInst& store) {
+  const auto* gep = dyn_cast<GEPOperator>(store.getPointerOperand());
+  const auto* pair = gep != nullptr ? dyn_cast<StructType>(gep->getSourceElementType()) : nullptr;
+  if (pair != nullptr && pair->isLiteral()) return true;
+  const bool is_named =
+      pair != nullptr && gep->getResultElementType() == store.getValueOperand()->getType();
+  return !is_named && (gep == nullptr || gep->hasAllConstantIndices()) &&
+         isa<Argument, CallBase, ExtractValueInst, LoadInst>(store.getValueOperand());
+}
+
+class StoreWriter {
+ public:
+  StoreWriter(const Kept& kept, Twins& twins, Runtime& runtime)
+      : kept_(kept), twins_(twins), runtime_(runtime), has_fields_(kept.has_fields()) {
+    const Structs& structs = kept.spots.structs();
+    for (const Holder& holder : make_first_range(kept.classes)) {
+      if (kept.cells.IsAddressed(holder)) addressed_sizes_.insert(structs.SizeOf(holder.type()));
+    }
+  }
+
+  void Instrument(const FieldWrite& write) {
+    auto* store = dyn_cast<StoreInst>(write.at);
+    const Spot spot = kept_.spots.Name(write.address);
+    if (store == nullptr || store->isAtomic()) {
+      if (spot.kind == Spot::kElsewhere && MayHitWatched(write)) Range(write, "__bastion_refresh");
+    } else if (const auto slot = kept_.spots.ScalarAt(spot, write.size)) {
+      if (const uint8_t shadow_class = kept_.ClassOf(slot->holder))
+        return InstrumentStore(*store, shadow_class, twins_, runtime_);
+      if (kept_.MayBeWatched(slot->holder)) Update(write);
+    } else if (spot.kind == Spot::kElsewhere) {
+      InstrumentUnnamed(write, spot);
+    } else {
+      InstrumentInAggregate(write, spot);
+    }
+  }
+
+ private:
+  bool HasClass(const Spot& spot, Size size, bool watched) const {
+    return any_of(kept_.spots.SlotsAt(spot, size), [&](const Slot& slot) {
+      const uint8_t shadow_class = kept_.ClassOf(slot.holder);
+      return shadow_class != SHADOW_CLASS_NONE && (shadow_is_watched(shadow_class) != 0) == watched;
+    });
+  }
+
+  bool MayHitWatched(const FieldWrite& write) const {
+    return any_of(kept_.spots.Resolve(write.address), [&](const Spot& spot) {
+      if (spot.kind == Spot::kElsewhere) return kept_.watches_bytes;
+      return HasClass(spot, write.size, true) ||
+             any_of(kept_.spots.SlotsAt(spot, write.size),
+                    [&](const Slot& slot) { return kept_.MayBeWatched(slot.holder); });
+    });
+  }
+
+  void InstrumentInAggregate(const FieldWrite& write, const Spot& spot) {
+    const std::vector<Slot> slots = kept_.spots.SlotsAt(spot, write.size);
+    const bool may_hold_struct =
+        has_fields_ && write.size > 1U && MayBeCoerced(cast<StoreInst>(*write.at)) &&
+        any_of(slots, [&](const Slot& slot) { return kept_.Matters(slot.holder.type()); });
+    if (HasClass(spot, write.size, false) || may_hold_struct)
+      return Range(write, "__bastion_adopt");
+    const bool is_unread = slots.size() == 1 && kept_.cells.IsPrivate(slots.front().holder) &&
+                           !HasClass(spot, write.size, true);
+    if (!is_unread && MayHitWatched(write)) Update(write);
+  }
+
+  // A function that takes a void * may write any field through it, as a table of settings or a
+  // copying loop does.
+  void InstrumentUnnamed(const FieldWrite& write, const Spot& spot) {
+    auto& store = cast<StoreInst>(*write.at);
+    const auto* gep = dyn_cast<GEPOperator>(write.address);
+    const auto* pair = gep != nullptr ? dyn_cast<StructType>(gep->getSourceElementType()) : nullptr;
+    const auto* block = dyn_cast<CallBase>(write.address);
+    const bool is_plain =
+        write.size > 1U || isa<LoadInst, Constant, Argument, TruncInst>(store.getValueOperand());
+    const bool is_raw =
+        has_fields_ && !spot.is_in_system_struct &&
+        ((pair != nullptr && pair->isLiteral()) ||
+         (block != nullptr && write.size > 1U && kept_.buffers.SizeOperands(*block) &&
+          isa<CallBase>(store.getValueOperand())) ||
+         (is_plain && any_of(Ancestors(write.address),
+                             [&](const Value* root) {
+                               return isa<Argument>(root) && root->getType()->isPointerTy() &&
+                                      kept_.spots.Name(const_cast<Value*>(root)).is_untyped;
+                             })) ||
+         any_of(kept_.spots.Resolve(write.address), [&](const Spot& target) {
+           return target.kind == Spot::kStruct && HasClass(target, write.size, false);
+         }));
+    if (spot.is_computed && addressed_sizes_.contains(*write.size) && (write.size > 1U || is_raw)) {
+      InstrumentStore(store, is_raw ? SHADOW_CLASS_WATCHED_FIELD : SHADOW_CLASS_WATCHED, twins_,
+                      runtime_);
+    } else if (is_raw) {
+      Range(write, "__bastion_adopt");
+    } else if (MayHitWatched(write)) {
+      Update(write);
+    }
+  }
+
+  void Range(const FieldWrite& write, StringRef name) {
+    Builder builder(write.at->getNextNode());
+    builder.SetCurrentDebugLocation(write.at->getDebugLoc());
+    SmallVector<Value*> arguments{write.address, builder.getInt64(*write.size)};
+    if (name == "__bastion_refresh") arguments.push_back(builder.getFalse());
+    runtime_.Call(builder, name, arguments);
+  }
+
+  void Update(const FieldWrite& write) {
+    auto& store = cast<StoreInst>(*write.at);
+    Value* value = store.getValueOperand();
+    if (!IsWord(value->getType())) return Range(write, "__bastion_refresh");
+    Builder builder(store.getNextNode());
+    builder.SetCurrentDebugLocation(store.getDebugLoc());
+    LoadInst* copied = CopiedByte(store);
+    if (copied != nullptr &&
+        kept_.spots.Name(copied->getPointerOperand()).holder.owner == nullptr) {
+      runtime_.Call(builder, "__bastion_update_copied",
+                    {write.address, copied->getPointerOperand()});
+    } else {
+      runtime_.Call(builder, "__bastion_update",
+                    {write.address, builder.getInt64(*write.size), twins_.At(builder, value)});
+    }
+  }
+
+  const Kept& kept_;
+  Twins& twins_;
+  Runtime& runtime_;
+  bool has_fields_;
+  std::set<uint64_t> addressed_sizes_;
+};
+
+}  // namespace
+
+void InstrumentStores(const Kept& kept, Twins& twins, Runtime& runtime) {
+  StoreWriter writer(kept, twins, runtime);
+  for (const FieldWrite& write : kept.cells.writes()) {
+    if (write.effect == nullptr && write.address->getType()->getPointerAddressSpace() == 0)
+      writer.Instrument(write);
+  }
+}
+
+}  // namespace bastion

@@ -1,0 +1,277 @@
+// Watched memory and bulk writes, as a large program keeps them. Such a program cannot tell at link
+// time what a write may hit, so each write looks at the classes that are there.
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include "runtime-lib/bastion_runtime.h"
+#include "runtime-lib/table.h"
+
+typedef uint64_t word_pair __attribute__((vector_size(16)));
+
+// What a bulk operation does to the entries of its target.
+enum operation {
+  MOVE_STRUCT,  // They become those of the source.
+  MOVE_BYTES,   // The same, but nothing comes to be watched.
+  MOVE_TEXT,    // Only watched bytes change.
+  REFRESH,      // Watched bytes take the program's.
+  SPOIL,        // Watched bytes come to differ from the program's.
+  ADOPT,        // All take the program's, whichever field they may be.
+  WATCH,        // All take the program's, and are watched.
+  KEEP,         // Those that are not watched yet do.
+};
+
+static inline INLINE lanes pick(lanes mask, lanes yes, lanes no) {
+  return (mask & yes) | (~mask & no);
+}
+
+static inline INLINE lanes all(uint8_t byte) { return (lanes){0} + byte; }
+
+static inline INLINE lanes watched_lanes(lanes classes) {
+  return (lanes)((classes | 1) == SHADOW_CLASS_WATCHED_FIELD);
+}
+
+static inline INLINE lanes get_lanes(uint64_t offset, uint64_t width) {
+  return width == sizeof(lanes) ? *AT(lanes, offset) : (lanes)(word_pair){get(offset, width), 0};
+}
+
+static inline INLINE void put_lanes(uint64_t offset, uint64_t width, lanes bytes) {
+  if (width == sizeof(lanes)) {
+    *AT(lanes, offset) = bytes;
+  } else {
+    put(offset, width, ((word_pair)bytes)[0]);
+  }
+}
+
+// `target` and `source` are offsets of values in the table; `bytes` is the target in the program.
+static inline INLINE void apply(enum operation operation, uint64_t target, uint64_t source,
+                                const uint8_t* bytes, uint64_t width) {
+  lanes real = {0};
+  __builtin_memcpy(&real, bytes, width);  // NOLINT(clang-analyzer-security.insecureAPI.*)
+  const lanes old_values = get_lanes(target, width);
+  const lanes old_classes = get_lanes(target + SHADOW_PAGE_SIZE, width);
+  const lanes values = get_lanes(source, width);
+  const lanes classes = get_lanes(source + SHADOW_PAGE_SIZE, width);
+  const lanes to_watched = watched_lanes(old_classes);
+  const lanes from_watched = watched_lanes(classes);
+  const lanes from_foreign = (lanes)(classes == SHADOW_CLASS_FOREIGN);
+  const lanes is_field = (lanes)(classes == SHADOW_CLASS_WATCHED_FIELD) | from_foreign |
+                         (~from_watched & (lanes)(classes != 0) & (lanes)(values == real));
+
+  // What a byte becomes if it is watched, and if it is not.
+  lanes watched_values = pick(from_watched, values, real);
+  lanes watched_classes = all(SHADOW_CLASS_WATCHED) | (is_field & 1);
+  lanes other_values = old_values;
+  lanes other_classes = old_classes;
+  if (operation == MOVE_STRUCT || operation == MOVE_BYTES) {
+    other_values = pick(from_foreign, real, values);
+    other_classes = classes | from_foreign;
+    if (operation == MOVE_BYTES) other_classes = pick(from_watched, is_field, other_classes);
+  } else if (operation == ADOPT) {
+    watched_values = other_values = real;
+    watched_classes = all(SHADOW_CLASS_WATCHED_FIELD);
+    other_classes = all(SHADOW_CLASS_ANY);
+  } else if (operation == WATCH || operation == KEEP) {
+    if (operation == WATCH) watched_values = real;
+    other_values = real;
+    other_classes = watched_classes;
+  } else {
+    if (operation != MOVE_TEXT) watched_values = operation == SPOIL ? ~real : real;
+    watched_classes = all(SHADOW_CLASS_WATCHED);
+  }
+  put_lanes(target, width, pick(to_watched, watched_values, other_values));
+  put_lanes(target + SHADOW_PAGE_SIZE, width, pick(to_watched, watched_classes, other_classes));
+}
+
+static inline INLINE bool is_needless(enum operation operation, uint32_t target, uint32_t source) {
+  if (target >= SHADOW_FIRST_FREE_UNIT) return false;
+  if (operation == MOVE_STRUCT || operation == MOVE_BYTES) {
+    return target == source || target == SHADOW_SHARED_LEAF;
+  }
+  return operation <= SPOIL || target == SHADOW_SHARED_LEAF;
+}
+
+static inline INLINE void apply_to_range(enum operation operation, const uint8_t* to,
+                                         const uint8_t* from, uint64_t size) {
+  while (size != 0) {
+    const uint64_t part = within_page((uint64_t)to, within_page((uint64_t)from, size));
+    if (!is_needless(operation, find_leaf((uint64_t)to), find_leaf((uint64_t)from))) {
+      const uint64_t target = shadow_value_offset(writable_leaf((uint64_t)to), (uint64_t)to);
+      const uint64_t source = shadow_value_offset(find_leaf((uint64_t)from), (uint64_t)from);
+      uint64_t i = 0;
+#pragma clang loop unroll(disable)
+      for (; i + 16 <= part; i += 16) apply(operation, target + i, source + i, to + i, 16);
+#pragma clang loop unroll(disable)
+      for (; i + 4 <= part; i += 4) apply(operation, target + i, source + i, to + i, 4);
+#pragma clang loop unroll(disable)
+      for (; i < part; ++i) apply(operation, target + i, source + i, to + i, 1);
+    }
+    to += part;
+    from += part;
+    size -= part;
+  }
+}
+
+// Where the target overlaps the source's end, pieces that do not overlap go from the back.
+static inline INLINE void move(enum operation operation, const uint8_t* to, const uint8_t* from,
+                               uint64_t size) {
+  size = to == from ? 0 : usable(to, size);
+  const uint64_t distance = (uint64_t)to - (uint64_t)from;
+  while (size != 0) {
+    const uint64_t part = distance < size ? distance : size;
+    size -= part;
+    apply_to_range(operation, to + size, from + size, part);
+  }
+}
+
+OUT_OF_LINE void __bastion_move_struct(const void* address, const void* source, uint64_t size) {
+  move(MOVE_STRUCT, address, source, size);
+}
+
+OUT_OF_LINE void __bastion_move_bytes(const void* address, const void* source, uint64_t size) {
+  move(MOVE_BYTES, address, source, size);
+}
+
+OUT_OF_LINE void __bastion_move_text(const void* address, const void* source, uint64_t size) {
+  move(MOVE_TEXT, address, source, size);
+}
+
+OUT_OF_LINE void __bastion_refresh(const void* address, uint64_t size, uint64_t damaged) {
+  if (UNLIKELY(damaged)) {
+    apply_to_range(SPOIL, address, address, usable(address, size));
+  } else {
+    apply_to_range(REFRESH, address, address, usable(address, size));
+  }
+}
+
+// The buffer may be shorter than the guess, and its neighbours are then another thread's to write:
+// only bytes that differ are touched.
+OUT_OF_LINE void __bastion_refresh_unsized(const void* address, uint64_t size) {
+  const uint8_t* bytes = address;
+  for (size = usable(address, size); size != 0; --size, ++bytes) {
+    const uint64_t offset = shadow_value_offset(find_leaf((uint64_t)bytes), (uint64_t)bytes);
+    if (!shadow_is_watched(get(offset + SHADOW_PAGE_SIZE, 1))) return;
+    if (get(offset, 1) != *bytes) put(offset, 1, *bytes);
+  }
+}
+
+// The text need not end in a NUL, so only watched bytes are read.
+OUT_OF_LINE void __bastion_refresh_given(const char* text, uint64_t limit) {
+  const uint64_t library_frames = UINT64_C(1) << 20;
+  if ((uint64_t)text - (uint64_t)__builtin_frame_address(0) > library_frames) return;
+  for (uint64_t i = 0; i < usable(text, limit); ++i) {
+    if (!is_watched_at((uint64_t)text + i)) continue;
+    __bastion_refresh_unsized(text + i, 1);
+    if (text[i] == '\0') return;
+  }
+}
+
+OUT_OF_LINE void __bastion_refresh_vector(const void* vector, uint64_t count, uint64_t size) {
+  const struct iovec* parts = vector;
+  size = usable(vector, size);
+  for (uint64_t i = 0; i < count && size != 0; ++i) {
+    const uint64_t part = parts[i].iov_len < size ? parts[i].iov_len : size;
+    __bastion_refresh(parts[i].iov_base, part, 0);
+    size -= part;
+  }
+}
+
+OUT_OF_LINE void __bastion_refresh_message(const void* header, uint64_t size) {
+  const struct msghdr* message = header;
+  if (message == NULL || (int64_t)size < 0) return;
+  __bastion_refresh(message, sizeof *message, 0);
+  __bastion_refresh_vector(message->msg_iov, message->msg_iovlen, size);
+  __bastion_refresh_unsized(message->msg_name, message->msg_namelen);
+  __bastion_refresh(message->msg_control, message->msg_controllen, 0);
+}
+
+OUT_OF_LINE void __bastion_adopt(const void* address, uint64_t size) {
+  apply_to_range(ADOPT, address, address, usable(address, size));
+}
+
+OUT_OF_LINE void __bastion_adopt_zeros(const void* address, uint64_t size) {
+  const uint8_t* at = address;
+  for (size = usable(address, size); size != 0;) {
+    const uint64_t part = within_page((uint64_t)at, size);
+    const uint32_t leaf = find_leaf((uint64_t)at);
+    if (part == SHADOW_PAGE_SIZE && leaf < SHADOW_FIRST_FREE_UNIT) {
+      bastion_reset_page((uint64_t)at, SHADOW_ZERO_LEAF);
+    } else if (leaf != SHADOW_ZERO_LEAF) {
+      apply_to_range(ADOPT, at, at, part);
+    }
+    at += part;
+    size -= part;
+  }
+}
+
+OUT_OF_LINE void __bastion_watch(const void* address, uint64_t size) {
+  if (size <= BASTION_LARGEST_WATCHED)
+    apply_to_range(WATCH, address, address, usable(address, size));
+}
+
+OUT_OF_LINE void __bastion_keep_watching(const void* address, uint64_t size) {
+  if (usable(address, size) == 0 || size > BASTION_LARGEST_WATCHED) return;
+  // Whatever another thread may be writing has been watched since its address was first taken.
+  const uint64_t first = (uint64_t)address;
+  if (!is_watched_at(first) || !is_watched_at(first + size - 1))
+    apply_to_range(KEEP, address, address, size);
+}
+
+OUT_OF_LINE void __bastion_watch_strings(char* const* vector) {
+  for (; vector != NULL && *vector != NULL; ++vector) {
+    __bastion_watch(*vector, __bastion_string_size(*vector, UINT64_MAX));
+  }
+}
+
+OUT_OF_LINE uint64_t __bastion_watched_damaged(const void* address, uint64_t size) {
+  const uint8_t* bytes = address;
+  for (size = usable(address, size); size != 0; --size, ++bytes) {
+    if (__bastion_read_watched(bytes, 1, *bytes) != *bytes) return 1;
+  }
+  return 0;
+}
+
+SLOW_PATH static uint64_t read_watched_bytes(uint64_t address, uint64_t size, uint64_t value) {
+  for (uint64_t i = 0; i < size; ++i) {
+    if (!is_watched_at(address + i)) continue;
+    const uint64_t byte = get(shadow_value_offset(find_leaf(address + i), address + i), 1);
+    value = (value & ~(UINT64_C(0xff) << (i * 8))) | byte << (i * 8);
+  }
+  return value;
+}
+
+SLOW_PATH static void update_bytes(uint64_t address, uint64_t size, uint64_t twin) {
+  for (uint64_t i = 0; i < size; ++i) {
+    if (!is_watched_at(address + i)) continue;
+    const uint64_t offset = shadow_value_offset(find_leaf(address + i), address + i);
+    put(offset, 1, twin >> (i * 8));
+    put(offset + SHADOW_PAGE_SIZE, 1, SHADOW_CLASS_WATCHED);
+  }
+}
+
+static inline INLINE bool is_all_watched(uint64_t address, uint64_t offset, uint64_t size) {
+  return size == 1 || (is_plain(address, size) &&
+                       (get(offset + SHADOW_PAGE_SIZE, size) | low_bytes(repeat_byte(1), size)) ==
+                           low_bytes(repeat_byte(SHADOW_CLASS_WATCHED_FIELD), size));
+}
+
+INLINE uint64_t __bastion_read_watched(const void* address, uint64_t size, uint64_t value) {
+  if (!table_exists()) return value;
+  const uint64_t at = (uint64_t)address;
+  const uint64_t offset = shadow_value_offset(find_leaf(at), at);
+  if (!shadow_is_watched(get(offset + SHADOW_PAGE_SIZE, 1))) return value;
+  return is_all_watched(at, offset, size) ? get(offset, size) : read_watched_bytes(at, size, value);
+}
+
+INLINE void __bastion_update(const void* address, uint64_t size, uint64_t twin) {
+  const uint64_t at = (uint64_t)address;
+  if (table_exists() && UNLIKELY(is_watched_at(at))) update_bytes(at, size, twin);
+}
+
+SLOW_PATH static void update_copied(const uint8_t* address, const uint8_t* source) {
+  const uint8_t damage = __bastion_read_watched(source, 1, *source) ^ *source;
+  update_bytes((uint64_t)address, 1, *address ^ (source == address ? 0 : damage));
+}
+
+INLINE void __bastion_update_copied(const void* address, const void* source) {
+  if (table_exists() && UNLIKELY(is_watched_at((uint64_t)address))) update_copied(address, source);
+}
