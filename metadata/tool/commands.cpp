@@ -92,7 +92,9 @@ int RunShow(const Options& options) {
 
 int RunStats(const Options& options) {
   const GraphPtr graph = LoadGraph(options.path, options.policy, IfStock::kRefuse);
-  const Statistics statistics = Measure(*graph, FindSensitiveSites(graph->program()));
+  Statistics statistics = Measure(*graph, FindSensitiveSites(graph->program()));
+  statistics.flow = MeasureFlow(*graph);
+  statistics.origins = MeasureOrigins(*graph);
   (options.json ? StatsAsJson : StatsAsText)(graph->program(), statistics, std::cout);
   return 0;
 }
@@ -200,7 +202,7 @@ int RunExport(const Options& options) {
     first = first->With(library);
   }
   std::ostringstream text;
-  WriteExport(graphs, options.format, text);
+  WriteExport(graphs, options, text);
   Deliver(options, text);
   return 0;
 }

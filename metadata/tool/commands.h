@@ -15,6 +15,7 @@ struct Options {
   std::string other_path;
   std::vector<std::string> paths;
   std::vector<std::string> libraries;
+  std::vector<std::string> calls;
   std::string policy;
   std::string rules;
   std::string key;
@@ -38,6 +39,6 @@ int RunExport(const Options& options);
 
 // The parts that have files of their own.
 void WriteTemplate(const ProgramGraph& graph, bool with_files, std::ostream& out);
-void WriteExport(std::span<const GraphPtr> graphs, const std::string& format, std::ostream& out);
+void WriteExport(std::span<const GraphPtr> graphs, const Options& options, std::ostream& out);
 
 }  // namespace bastion::tool

@@ -1,9 +1,11 @@
-// bastion-policy export: the reachable system calls, as an allow-list for other enforcers.
+// bastion-policy export: the reachable system calls, as an allow-list for other enforcers, or
+// their order as a drawing.
 #include <algorithm>
 #include <array>
 #include <iostream>
 #include <set>
 
+#include "metadata/error.h"
 #include "metadata/text.h"
 #include "metadata/tool/commands.h"
 #include "metadata/tool/output.h"
@@ -53,9 +55,34 @@ void WriteSystemdFilter(const std::set<std::string>& allowed, std::ostream& out)
   out << '\n';
 }
 
+SyscallSet CallsToDraw(const std::vector<std::string>& names) {
+  SyscallSet calls;
+  if (names.empty() || std::ranges::count(names, "@default") != 0) {
+    for (const SensitiveCall& call : SensitiveCalls()) {
+      calls[call.number] = call.group != CallGroup::kFiles;
+    }
+  }
+  for (const std::string& name : names) {
+    const int number = SyscallNumber(name).value_or(-1);
+    if (name == "@all") {
+      calls.set();
+    } else if (number >= 0 && number < kSyscallLimit) {
+      calls.set(number);
+    } else if (name != "@default") {
+      throw Error(ErrorKind::kDamaged,
+                  "--calls: '" + name + "' is not a system call, @default or @all");
+    }
+  }
+  return calls;
+}
+
 }  // namespace
 
-void WriteExport(std::span<const GraphPtr> graphs, const std::string& format, std::ostream& out) {
+void WriteExport(std::span<const GraphPtr> graphs, const Options& options, std::ostream& out) {
+  if (options.format == "dot") {
+    for (const GraphPtr& graph : graphs) DrawAutomaton(*graph, CallsToDraw(options.calls), out);
+    return;
+  }
   std::set<std::string> allowed(kUnnamedCalls.begin(), kUnnamedCalls.end());
   for (const GraphPtr& graph : graphs) {
     WarnOfComputedCalls(*graph);
@@ -65,7 +92,7 @@ void WriteExport(std::span<const GraphPtr> graphs, const std::string& format, st
       if (!name.empty() && !name.starts_with("syscall_")) allowed.insert(name);
     }
   }
-  if (format == "systemd") return WriteSystemdFilter(allowed, out);
+  if (options.format == "systemd") return WriteSystemdFilter(allowed, out);
   allowed.insert(kRuntimeCalls.begin(), kRuntimeCalls.end());
   WriteOciProfile(std::vector(allowed.begin(), allowed.end()), out);
 }

@@ -117,6 +117,15 @@ Json ToJson(std::span<const Row> rows) {
   return object;
 }
 
+Json ToJson(std::span<const FlowFigure> figures) {
+  Json object;
+  for (const FlowFigure& figure : figures) {
+    object[std::string(figure.key)] =
+        figure.is_count ? Json(static_cast<uint64_t>(figure.value)) : Json(figure.value);
+  }
+  return object;
+}
+
 Json ToJson(std::span<const Permission> permissions) {
   Json list = Json::array();
   for (const Permission& each : permissions) {
@@ -167,6 +176,8 @@ void StatsAsJson(const Module& program, const Statistics& statistics, std::ostre
   document["instrumentation"] = ToJson(statistics.instrumentation);
   document["graph"] = ToJson(statistics.graph);
   document["coverage"] = ToJson(statistics.coverage);
+  document["flow"] = ToJson(statistics.flow);
+  document["origins"] = ToJson(statistics.origins);
   document["arguments"] = {{"default", ToJson(statistics.default_set)},
                            {"files", ToJson(statistics.files_set)}};
   Print(document, out);

@@ -92,14 +92,18 @@ class CommandLine {
     AddFile(command, "NEW", options_.other_path, "A program or a policy file")->required();
     command->add_flag("--check", options_.check, "Exit with 3 if anything is newly allowed");
 
-    command = Add("export", "Write an allow-list for a container or for systemd", RunExport);
+    command = Add("export", "Write an allow-list, or draw the order of the calls", RunExport);
     command->add_option("FILE", options_.paths, "A program or policy, then those that it starts")
         ->type_name("")
         ->required();
     AddPolicy(command);
     command->add_option("--format", options_.format, "oci is the default")
         ->type_name("")
-        ->check(CLI::IsMember({"oci", "systemd"}));
+        ->check(CLI::IsMember({"oci", "systemd", "dot"}));
+    command->add_option("--calls", options_.calls, "For dot: names, or @all; by default, @default")
+        ->type_name("LIST")
+        ->delimiter(',')
+        ->allow_extra_args(false);
     command->add_option("--library", options_.libraries, "One that the program loads with dlopen")
         ->type_name("FILE")
         ->allow_extra_args(false);

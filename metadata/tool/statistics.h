@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "metadata/flow_report.h"
 #include "metadata/tool/sites.h"
 
 namespace bastion::tool {
@@ -45,6 +46,9 @@ struct Statistics {
   std::vector<Row> coverage;  // Table 3 of the paper on authenticated system calls.
   ArgumentCounts default_set;
   ArgumentCounts files_set;
+  // These two take seconds, so Measure leaves them empty.
+  std::vector<FlowFigure> flow;
+  std::vector<FlowFigure> origins;
 };
 
 Statistics Measure(const ProgramGraph& graph, std::span<const SensitiveSite> sites);

@@ -112,6 +112,14 @@ void PrintRows(std::string_view title, std::span<const Row> rows, std::ostream& 
   }
 }
 
+void PrintFigures(std::string_view title, std::span<const FlowFigure> figures, std::ostream& out) {
+  out << '\n' << title << '\n' << std::fixed;
+  for (const FlowFigure& figure : figures) {
+    out << "  " << std::left << std::setw(34) << figure.label << std::right << std::setw(10)
+        << std::setprecision(figure.is_count ? 0 : 2) << figure.value << '\n';
+  }
+}
+
 void PrintGrades(std::string_view label, const GradeCounts& grades, std::ostream& out) {
   out << "  " << std::left << std::setw(12) << label << std::right;
   for (const size_t count : grades.counts) out << std::setw(11) << count;
@@ -183,6 +191,8 @@ void StatsAsText(const Module& program, const Statistics& statistics, std::ostre
   PrintRows("Argument coverage, in @default and @files", statistics.coverage, out);
   PrintArgumentCounts("@default", statistics.default_set, out);
   PrintArgumentCounts("@files", statistics.files_set, out);
+  PrintFigures("Flow (SFIP's Table 2)", statistics.flow, out);
+  PrintFigures("Origins (SFIP's Table 3)", statistics.origins, out);
 }
 
 }  // namespace bastion::tool

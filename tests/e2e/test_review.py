@@ -103,6 +103,16 @@ def test_export_adds_what_a_plugin_needs(workspace):
     assert "chroot" in workspace.run(*export, "--library", "plugin.so").assert_ok().stdout
 
 
+def test_the_order_of_calls_is_drawn_and_counted(workspace):
+    program = workspace.build(workspace.write("server.c", OLD))
+    draw = [POLICY, "export", "--format=dot", program]
+    drawing = workspace.run(*draw).assert_ok().stdout
+    assert (drawing.startswith("digraph"), "chmod" in drawing) == (True, True)
+    assert "chmod" not in workspace.run(*draw, "--calls=mmap,write").assert_ok().stdout
+    stats = json.loads(workspace.run(POLICY, "stats", "--json", program).assert_ok().stdout)
+    assert min(max(stats[table].values()) for table in ("flow", "origins")) > 0
+
+
 def test_systemd_accepts_the_filter(workspace):
     text = workspace.run(POLICY, "export", "--format=systemd", "/bin/ls").assert_ok().stdout
     unit = workspace.write("listing.service", text + "ExecStart=/bin/ls\n")

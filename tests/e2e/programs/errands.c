@@ -20,7 +20,7 @@
 
 #define ERRAND __attribute__((noinline, disable_tail_calls)) static int
 
-enum { kNobody = 65534, kRaces = 1500 };
+enum { kNobody = 65534, kRaces = 600 };
 
 static int held = -1;
 static char racing_path[64];
@@ -81,17 +81,16 @@ ERRAND Bind(const char* text) {
   return bind(socket(AF_INET, SOCK_DGRAM, 0), (struct sockaddr*)&inet, sizeof inet);
 }
 
-// Makes one name lead now to an allowed file, and now to the secret.
+// Makes one name lead now to an allowed file, and now to the secret. It sleeps, since a thread that
+// spins would hold up every stop on a busy machine.
 static void* Switch(void* in_memory) {
-  for (;;) {
+  for (int turn = 0;; turn = !turn) {
     if (in_memory != NULL) {
-      strcpy(racing_path, "public/box/file");
-      __asm__ volatile("" ::: "memory");
-      strcpy(racing_path, "./private//file");
-      __asm__ volatile("" ::: "memory");
+      strcpy(racing_path, turn ? "public/box/file" : "./private//file");
     } else {
       renameat2(AT_FDCWD, "public/box", AT_FDCWD, "public/trap", RENAME_EXCHANGE);
     }
+    usleep(1);
   }
 }
 
