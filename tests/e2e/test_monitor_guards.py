@@ -78,4 +78,4 @@ def test_a_racing_thread_cannot_change_a_checked_path(workspace, program, identi
     result = workspace.monitor(*command, options=["--mode", "audit"], identity=identity)
     violations = result.assert_ok().report.violations
     assert {(each["expected"], each["actual"]) for each in violations} == {("file-a", "file-b")}
-    assert int(result.stdout) == len(violations)
+    assert int(result.stdout) == result.report.summary["violations"]
