@@ -47,7 +47,7 @@ bastion_fuzz_seed(analysis bfd ${BASTION_CLANG} ${seed} -fuse-ld=bfd -shared -fP
 bastion_fuzzer(policy 20000 bastion_metadata_fuzzed)
 bastion_fuzz_seed(policy library $<TARGET_FILE:bastion-cc> ${seed} -shared -fPIC)
 
-bastion_fuzzed_library(bastion_checks bastion_metadata)
+bastion_fuzzed_library(bastion_checks bastion_operator)
 bastion_fuzzer(stack 4000 bastion_checks_fuzzed monitor_fixture)
 # Any varied bytes will do as a first input, as long as there are enough of them.
 add_test(NAME fuzz.stack.seed
