@@ -19,6 +19,9 @@ void __bastion_start(void);
 
 // Single values.
 void ctx_write_mem(const void* address, uint64_t size, uint64_t twin, uint64_t shadow_class);
+// The same for 8 bytes, as a call that keeps the caller's registers. It makes the code smaller.
+__attribute__((preserve_most)) void ctx_write_mem_word(const void* address, uint64_t twin,
+                                                       uint64_t shadow_class);
 // The twin of `value`, which was loaded from `address`. Each byte whose entry is missing or in
 // another class comes out different from `value`'s.
 uint64_t ctx_read_mem(const void* address, uint64_t size, uint64_t value, uint64_t shadow_class);
@@ -71,7 +74,8 @@ uint64_t __bastion_socket_length(const void* buffer, const uint32_t* length);  /
 void* __bastion_pointer_at(void* const* cursor);                               // Null if that is.
 void __bastion_record_strings(char* const* vector, uint64_t shadow_class);
 void __bastion_record_addresses(const void* addrinfo, uint64_t shadow_class);
-void __bastion_release(void* block);  // Before free.
+void __bastion_record_user(const void* passwd, uint64_t shadow_class);  // Its strings.
+void __bastion_release(void* block);                                    // Before free.
 void* __bastion_realloc(void* block, uint64_t size);
 
 // Watched memory, which only a large program has. A byte that is not watched has no twin.
@@ -83,6 +87,8 @@ uint64_t __bastion_read_watched(const void* address, uint64_t size, uint64_t val
 uint64_t __bastion_watched_damaged(const void* address, uint64_t size);
 // These come after a write, and change only the entries of watched bytes.
 void __bastion_update(const void* address, uint64_t size, uint64_t twin);
+__attribute__((preserve_most)) void __bastion_update_apart(
+    const void* address, uint64_t size, uint64_t twin);  // Not inlined, for wide stores.
 void __bastion_update_copied(const void* address, const void* source);  // One byte.
 void __bastion_move_text(const void* address, const void* source, uint64_t size);
 void __bastion_refresh(const void* address, uint64_t size, uint64_t damaged);

@@ -1,6 +1,7 @@
 // Entries for what libc writes or moves on the program's behalf.
 #include <malloc.h>
 #include <netdb.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <sys/single_threaded.h>
 
@@ -36,6 +37,15 @@ void __bastion_record_addresses(const void* addrinfo, uint64_t shadow_class) {
     __bastion_record(entry->ai_canonname, entry->ai_canonname,
                      __bastion_string_size(entry->ai_canonname, UINT64_MAX), shadow_class);
   }
+}
+
+void __bastion_record_user(const void* passwd, uint64_t shadow_class) {
+  const struct passwd* user = passwd;
+  if (user == NULL) return;
+  const char* texts[] = {user->pw_name, user->pw_passwd, user->pw_gecos, user->pw_dir,
+                         user->pw_shell};
+  for (size_t i = 0; i < sizeof texts / sizeof *texts; ++i)
+    __bastion_record(texts[i], texts[i], __bastion_string_size(texts[i], UINT64_MAX), shadow_class);
 }
 
 void __bastion_release(void* block) {

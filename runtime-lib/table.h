@@ -10,6 +10,7 @@
 
 #define INLINE __attribute__((always_inline))
 #define OUT_OF_LINE __attribute__((noinline))
+#define SMALL_CALL __attribute__((noinline, preserve_most))
 #define SLOW_PATH __attribute__((noinline, cold, preserve_most))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 

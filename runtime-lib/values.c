@@ -47,6 +47,10 @@ INLINE void ctx_write_mem(const void* address, uint64_t size, uint64_t twin,
   put(offset + SHADOW_PAGE_SIZE, size, repeat_byte(shadow_class));
 }
 
+SMALL_CALL void ctx_write_mem_word(const void* address, uint64_t twin, uint64_t shadow_class) {
+  ctx_write_mem(address, sizeof(uint64_t), twin, shadow_class);
+}
+
 INLINE uint64_t ctx_read_mem(const void* address, uint64_t size, uint64_t value,
                              uint64_t shadow_class) {
   if (!table_exists()) return value;

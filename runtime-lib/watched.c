@@ -1,5 +1,6 @@
 // Watched memory and bulk writes, as a large program keeps them. Such a program cannot tell at link
 // time what a write may hit, so each write looks at the classes that are there.
+#include <emmintrin.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -90,20 +91,45 @@ static inline INLINE bool is_needless(enum operation operation, uint32_t target,
   return operation <= SPOIL || target == SHADOW_SHARED_LEAF;
 }
 
+// Whether a range has no entry on either side, as is usual for text. A short one is read from
+// before its start, where the leaf's values are.
+static inline INLINE bool is_blank(uint64_t target, uint64_t source, uint64_t size) {
+  for (uint64_t i = 0; i < size; i += sizeof(lanes)) {
+    const uint64_t last = size - i < sizeof(lanes) ? size - sizeof(lanes) : i;
+    const lanes classes =
+        *AT(lanes, target + SHADOW_PAGE_SIZE + last) | *AT(lanes, source + SHADOW_PAGE_SIZE + last);
+    // The last lanes are those of the range's end.
+    const unsigned used = ~(unsigned)_mm_movemask_epi8((__m128i)(classes == 0)) & 0xffff;
+    if (used >> (size < sizeof(lanes) ? sizeof(lanes) - size : 0) != 0) return false;
+  }
+  return true;
+}
+
+// The two ranges are the same, or do not overlap, so a lane may be done twice.
+static inline INLINE void apply_in_page(enum operation operation, uint64_t target, uint64_t source,
+                                        const uint8_t* bytes, uint64_t size) {
+  const uint64_t width = size >= 16 ? 16 : size >= 4 ? 4 : 1;
+#pragma clang loop unroll(disable)
+  for (uint64_t next = 0; next < size; next += width) {
+    const uint64_t i = size - next < width ? size - width : next;
+    if (width == 16) apply(operation, target + i, source + i, bytes + i, 16);
+    if (width == 4) apply(operation, target + i, source + i, bytes + i, 4);
+    if (width == 1) apply(operation, target + i, source + i, bytes + i, 1);
+  }
+}
+
 static inline INLINE void apply_to_range(enum operation operation, const uint8_t* to,
                                          const uint8_t* from, uint64_t size) {
   while (size != 0) {
-    const uint64_t part = within_page((uint64_t)to, within_page((uint64_t)from, size));
-    if (!is_needless(operation, find_leaf((uint64_t)to), find_leaf((uint64_t)from))) {
-      const uint64_t target = shadow_value_offset(writable_leaf((uint64_t)to), (uint64_t)to);
-      const uint64_t source = shadow_value_offset(find_leaf((uint64_t)from), (uint64_t)from);
-      uint64_t i = 0;
-#pragma clang loop unroll(disable)
-      for (; i + 16 <= part; i += 16) apply(operation, target + i, source + i, to + i, 16);
-#pragma clang loop unroll(disable)
-      for (; i + 4 <= part; i += 4) apply(operation, target + i, source + i, to + i, 4);
-#pragma clang loop unroll(disable)
-      for (; i < part; ++i) apply(operation, target + i, source + i, to + i, 1);
+    const uint64_t at = (uint64_t)to;
+    const uint64_t part = within_page(at, within_page((uint64_t)from, size));
+    const uint32_t target_leaf = find_leaf(at);
+    const uint32_t source_leaf = find_leaf((uint64_t)from);
+    const uint64_t source = shadow_value_offset(source_leaf, (uint64_t)from);
+    if (!is_needless(operation, target_leaf, source_leaf) &&
+        (operation == MOVE_STRUCT || operation > SPOIL ||
+         !is_blank(shadow_value_offset(target_leaf, at), source, part))) {
+      apply_in_page(operation, shadow_value_offset(writable_leaf(at), at), source, to, part);
     }
     to += part;
     from += part;
@@ -111,15 +137,16 @@ static inline INLINE void apply_to_range(enum operation operation, const uint8_t
   }
 }
 
-// Where the target overlaps the source's end, pieces that do not overlap go from the back.
+// Ranges that overlap go in pieces that do not, in the order that memmove takes.
 static inline INLINE void move(enum operation operation, const uint8_t* to, const uint8_t* from,
                                uint64_t size) {
   size = to == from ? 0 : usable(to, size);
-  const uint64_t distance = (uint64_t)to - (uint64_t)from;
-  while (size != 0) {
-    const uint64_t part = distance < size ? distance : size;
-    size -= part;
-    apply_to_range(operation, to + size, from + size, part);
+  const uint64_t distance =
+      to > from ? (uint64_t)to - (uint64_t)from : (uint64_t)from - (uint64_t)to;
+  for (uint64_t done = 0; done < size; done += distance) {
+    const uint64_t part = distance < size - done ? distance : size - done;
+    const uint64_t start = to > from ? size - done - part : done;
+    apply_to_range(operation, to + start, from + start, part);
   }
 }
 
@@ -241,8 +268,8 @@ SLOW_PATH static uint64_t read_watched_bytes(uint64_t address, uint64_t size, ui
 
 SLOW_PATH static void update_bytes(uint64_t address, uint64_t size, uint64_t twin) {
   for (uint64_t i = 0; i < size; ++i) {
-    if (!is_watched_at(address + i)) continue;
     const uint64_t offset = shadow_value_offset(find_leaf(address + i), address + i);
+    if (!shadow_is_watched(get(offset + SHADOW_PAGE_SIZE, 1))) continue;
     put(offset, 1, twin >> (i * 8));
     put(offset + SHADOW_PAGE_SIZE, 1, SHADOW_CLASS_WATCHED);
   }
@@ -265,6 +292,10 @@ INLINE uint64_t __bastion_read_watched(const void* address, uint64_t size, uint6
 INLINE void __bastion_update(const void* address, uint64_t size, uint64_t twin) {
   const uint64_t at = (uint64_t)address;
   if (table_exists() && UNLIKELY(is_watched_at(at))) update_bytes(at, size, twin);
+}
+
+SMALL_CALL void __bastion_update_apart(const void* address, uint64_t size, uint64_t twin) {
+  __bastion_update(address, size, twin);
 }
 
 SLOW_PATH static void update_copied(const uint8_t* address, const uint8_t* source) {

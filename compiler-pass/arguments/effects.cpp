@@ -32,7 +32,8 @@ void InstrumentStore(StoreInst& store, uint8_t shadow_class, Twins& twins, Runti
 
 Value* TargetOf(Builder& builder, CallBase& call, const Effect& effect) {
   Value* target = effect.target == kResult ? &call : call.getArgOperand(effect.target);
-  if (effect.indirect) target = builder.CreateLoad(builder.getPtrTy(), target);
+  if (effect.indirect && effect.kind != Effect::kUser)
+    target = builder.CreateLoad(builder.getPtrTy(), target);
   if (effect.least == INT64_MIN) return target;
   Value* result = call.getType()->isPointerTy() ? ToWord(builder, &call)
                                                 : builder.CreateSExt(&call, builder.getInt64Ty());

@@ -183,8 +183,10 @@ class Table {
     Add("getgroups", {{IfAtLeast(0, Out(1, Count(0, sizeof(int))))}});
     Add("gethostname", {{If(0, 0, Out(0, Text(0, 1)))}});
     Add("getenv secure_getenv", {{Out(kResult, Text(kResult))}, {}, Record(kEnvironment)});
-    Add("getpwnam getpwuid getpwent",
-        {{Out(kResult, sizeof(passwd), Library())}, {}, Record("user")});
+    Add("getpwnam getpwuid getpwent", {{Out(kResult, sizeof(passwd), Record("user's strings")),
+                                        Through({Effect::kUser, kResult})},
+                                       {},
+                                       Record(kUserRecord)});
     Add("getgrnam getgrgid getgrent",
         {{Out(kResult, sizeof(group), Library())}, {}, Record("group")});
     Add("getaddrinfo",

@@ -52,6 +52,7 @@ struct Effect {
     kFill,       // With the parameter `source`, or zeros.
     kOutput,     // With the function's own output.
     kAddresses,  // With a list of addrinfo.
+    kUser,       // With the strings of a passwd.
     kStrings,    // It is a vector of strings, as main gets.
     kRelease,    // It is freed.
     kErase,      // It is unmapped.
@@ -104,7 +105,8 @@ struct Model {
 inline constexpr llvm::StringLiteral kKernel = "kernel";
 inline constexpr llvm::StringLiteral kThreadResults = "threads";
 inline constexpr llvm::StringLiteral kOptionArguments = "options";
-// The record of getenv's strings.
+// The records of getenv's strings, and of getpwnam's result.
+inline constexpr llvm::StringLiteral kUserRecord = "user";
 inline constexpr llvm::StringLiteral kEnvironment = "environment";
 
 // The model of one call of the named function, which may depend on its constant arguments.

@@ -58,7 +58,9 @@ CallInst* Runtime::Call(Builder& builder, StringRef name, ArrayRef<Value*> argum
   Function* caller = builder.GetInsertBlock()->getParent();
   if (callers_.insert(caller).second) caller->removeFnAttr(Attribute::Memory);
   ++counts_[name];
-  return builder.CreateCall(callee, converted);
+  CallInst* call = builder.CreateCall(callee, converted);
+  call->setCallingConv(callee->getCallingConv());
+  return call;
 }
 
 bool Runtime::IsCall(const Instruction& instruction) const {

@@ -28,6 +28,7 @@ void Origins::Add(const Origins& other) {
   holders.insert(other.holders.begin(), other.holders.end());
   arguments |= other.arguments;
   environment |= other.environment;
+  records.insert(other.records.begin(), other.records.end());
 }
 
 std::string DescribeWatched(const Trace& trace) {
@@ -139,6 +140,17 @@ class Buffers::Follower {
     return kept.empty() ? spots : kept;
   }
 
+  // Of what a library's structs point to, only a user's strings are recorded.
+  void AddLibrarysPointer(LoadInst& load, const Frames& frames) {
+    size_t limit = kMostStepsForSource;
+    Follower outer(buffers_, limit, kMostVectors);
+    if (depth_ < kMostVectors) outer.Add(load.getPointerOperand(), frames);
+    const std::optional<Trace> found = outer.Run();
+    const bool is_user = found && found->origins.records.contains(kUserRecord);
+    if (is_user) trace_.origins.records.insert(kUserRecord);
+    if (!is_user || !found->gap.empty()) Gap("memory that a library owns", &load);
+  }
+
   void VisitLoad(LoadInst& load, const Frames& frames) {
     Value* address = load.getPointerOperand();
     const StringRef name = RootOf(address)->getName();
@@ -151,7 +163,7 @@ class Buffers::Follower {
       if (const auto slot = buffers_.spots_.ScalarAt(spot, sizeof(void*))) {
         AddSlot(*slot);
       } else if (spot.is_in_system_struct || spot.is_from_library) {
-        Gap("memory that a library owns", &load);
+        AddLibrarysPointer(load, frames);
       } else {
         is_unnamed = true;
       }
@@ -170,6 +182,8 @@ class Buffers::Follower {
       trace_.origins.environment = true;
       return;
     }
+    if (model != nullptr && model->result.kind == Pointers::kRecord)
+      return static_cast<void>(trace_.origins.records.insert(model->result.name));
     if (callees.own.empty()) Gap("memory that a library owns", &call);
     frames.push_back(&call);
     for (Function* callee : callees.own) {

@@ -14,8 +14,11 @@ struct Origins {
   llvm::SetVector<Holder, std::vector<Holder>, std::set<Holder>> holders;  // Variables and fields.
   bool arguments = false;                                                  // main's.
   bool environment = false;
+  std::set<llvm::StringRef> records;  // What getpwnam and its like return.
 
-  bool has_blocks() const { return !blocks.empty() || arguments || environment; }
+  bool has_blocks() const {
+    return !blocks.empty() || arguments || environment || !records.empty();
+  }
   bool empty() const { return !has_blocks() && holders.empty(); }
   size_t size() const { return blocks.size() + holders.size(); }
   void Add(const Origins& other);

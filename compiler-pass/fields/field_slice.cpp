@@ -12,18 +12,18 @@ namespace {
 using namespace llvm;
 using facts::Grade;
 
-constexpr const char* kTooWide = "a value that too much of the program may write to follow further";
+constexpr const char* kTooWide = "too much of the program may write it to follow";
 
 // Budgets, in values that get a twin and writes that get instrumented. Where one ends, tracking
 // begins.
-constexpr size_t kMostBeforeMemory = 1500;
+constexpr size_t kMostBeforeMemory = 200;
 constexpr size_t kMostForArgument = 300;
 constexpr size_t kMostForOneCell = 100;
 constexpr size_t kMostOrigins = 3;
 constexpr size_t kMostForOneWrite = 60;
 constexpr size_t kMostForAllWrites = 1000;
 constexpr size_t kMostForOneSupport = 40;
-constexpr size_t kMostForAllSupports = 1000;
+constexpr size_t kMostForAllSupports = 500;
 constexpr size_t kMostSupports = 1000;
 constexpr size_t kMostUnnamedReads = 200;
 // In steps of following a pointer.
@@ -49,11 +49,13 @@ struct FieldSlice::Walk {
   std::set<Step> seen;
   size_t done = 0;
   bool enters_memory = true;
+  const Function* home = nullptr;
   std::vector<Step> waiting;  // The memory that it has come to, while it enters none.
   std::vector<Step> taken;
   std::vector<Value*> supports;
   std::vector<const Function*> doubted_in;
   const Function* function = nullptr;  // That of the step at hand.
+  bool reads_buffer = false;
   size_t cost = 0;
   Grading grading{Grade::Tracked};
   Grading doubt{Grade::Tracked};  // The first value that has no twin.
@@ -100,7 +102,8 @@ bool FieldSlice::IsPrivate(const Origins& origins) {
          all_of(origins.holders, [&](const Holder& one) { return cells_.IsPrivate(one); });
 }
 
-// A number is not worth making every store watch, unless a pointee has done that.
+// A number is not worth making every store watch, unless a pointee has done that, or it is a
+// user's or a group's id.
 void FieldSlice::ClassifyBuffer(LoadInst& load, Read& read) {
   if (!load.getType()->isIntegerTy(8) ||
       isa<AllocaInst, GlobalVariable>(RootOf(load.getPointerOperand())))
@@ -118,7 +121,7 @@ void FieldSlice::ClassifyBuffer(LoadInst& load, Read& read) {
     if (!read.is_constant)
       read.doubt =
           "it is in " + (read.trace->gap.empty() ? "memory of unknown origin" : read.trace->gap);
-  } else if (!watches_bytes_ && IsLoose(origins)) {
+  } else if (!watches_bytes_ && IsLoose(origins) && origins.records.empty()) {
     read.doubt = "it is in a buffer, and watching those would slow every store";
   } else {
     return;
@@ -194,7 +197,6 @@ size_t FieldSlice::Cost(const Step& step) {
 
 void FieldSlice::ExpandValue(Value* value, Walk& walk) {
   auto* instruction = dyn_cast<Instruction>(value);
-  walk.function = FunctionOf(value);
   if (auto* function = dyn_cast<Function>(value)) {
     for (BasicBlock& block : *function) {
       auto* exit = dyn_cast<ReturnInst>(block.getTerminator());
@@ -228,6 +230,7 @@ void FieldSlice::ExpandValue(Value* value, Walk& walk) {
     if (!read.doubt.empty()) return walk.Doubt(read.doubt, read.where);
     for (const Slot& slot : read.slots) walk.Add(slot);
     if (read.trace) {
+      walk.reads_buffer = true;
       walk.BeginsAt(DescribeWatched(*read.trace), load);
       walk.grading.closed_world |= calls_.may_open() && !IsPrivate(read.trace->origins);
     }
@@ -266,7 +269,7 @@ void FieldSlice::Expand(const Step& step, Walk& walk) {
       calls_.may_open() &&
       (!cells_.IsPrivate(slot.holder) || (global != nullptr && !global->hasLocalLinkage()));
   const Cells::Sources& sources = cells_.SourcesOf(slot);
-  if (sources.is_wide()) return walk.BeginsAt(kTooWide, nullptr);
+  if (sources.is_wide()) return walk.Doubt(kTooWide, nullptr);
   for (const FieldWrite* write : sources.writes) walk.Add(write);
   for (const Slot& other : sources.copied_from) walk.Add(other);
 }
@@ -275,13 +278,13 @@ void FieldSlice::Run(Walk& walk, size_t budget) {
   constexpr size_t kMostSteps = 3000;  // Those that are in the slice already cost nothing.
   while (walk.done < walk.order.size()) {
     const Step step = walk.order[walk.done++];
-    const size_t cost = walk.enters_memory ? Cost(step) : 1;
+    const auto* value = std::get_if<Value*>(&step);
+    const Value* where = value != nullptr ? *value : nullptr;
+    walk.function = where != nullptr ? FunctionOf(where) : nullptr;
+    // What the door's own function reads is tracked at any price.
+    const size_t cost = where != nullptr && walk.function == walk.home ? 0 : Cost(step);
     if (cost > budget || walk.done > kMostSteps) {
-      const auto* value = std::get_if<Value*>(&step);
-      const Value* where = value != nullptr ? *value : nullptr;
-      if (!walk.enters_memory)
-        walk.Doubt("too much of the program may compute it to follow", where);
-      walk.BeginsAt(kTooWide, where);
+      walk.Doubt(kTooWide, where);
       continue;
     }
     budget -= cost;
@@ -326,11 +329,12 @@ void FieldSlice::Commit(const Walk& walk, bool is_source) {
 Grading FieldSlice::AddValue(Value* value) {
   if (const auto known = gradings_.find(value); known != gradings_.end()) return known->second;
   // What reaches the argument without resting in the table on the way would only be a snapshot.
-  Walk walk{.enters_memory = false};
+  Walk walk{.enters_memory = false, .home = FunctionOf(value)};
   walk.AddOperand(value);
   Run(walk, kMostBeforeMemory);
   // One of several that a caller further up reads is where that one's tracking begins.
-  const bool is_snapshot = walk.waiting.empty() || is_contained(walk.doubted_in, FunctionOf(value));
+  const bool is_snapshot =
+      (walk.waiting.empty() && !walk.reads_buffer) || is_contained(walk.doubted_in, walk.home);
   if (walk.doubt.grade == Grade::Unchecked && is_snapshot) return gradings_[value] = walk.doubt;
   Commit(walk, true);
   supports_.insert(walk.supports.begin(), walk.supports.end());
@@ -343,6 +347,7 @@ Grading FieldSlice::AddValue(Value* value) {
       handed_down_.insert(parameter);
   }
   walk.enters_memory = true;
+  walk.home = nullptr;
   append_range(walk.order, walk.waiting);
   Run(walk, kMostForArgument);
   Commit(walk, true);

@@ -12,6 +12,18 @@ uint8_t Kept::ClassOf(const Holder& holder) const {
   return buffers.watched().holders.contains(holder) ? SHADOW_CLASS_WATCHED : SHADOW_CLASS_NONE;
 }
 
+bool Kept::HasClosedCell(const Spot& spot, Size size) const {
+  return any_of(spots.SlotsAt(spot, size), [&](const Slot& slot) {
+    const uint8_t shadow_class = ClassOf(slot.holder);
+    return shadow_class != SHADOW_CLASS_NONE && !shadow_is_watched(shadow_class);
+  });
+}
+
+bool Kept::HasWatched(const Spot& spot, Size size) const {
+  return any_of(spots.SlotsAt(spot, size),
+                [&](const Slot& slot) { return shadow_is_watched(ClassOf(slot.holder)); });
+}
+
 bool Kept::has_fields() const {
   return any_of(classes, [](const auto& entry) { return entry.first.owner != nullptr; });
 }

@@ -19,6 +19,9 @@ struct Kept {
 
   // The class of a tracked cell or a watched holder; otherwise none.
   uint8_t ClassOf(const Holder& holder) const;
+  // Whether a tracked cell with a class of its own is there, or a watched one.
+  bool HasClosedCell(const Spot& spot, Size size) const;
+  bool HasWatched(const Spot& spot, Size size) const;
   bool has_fields() const;
   bool watches_anything() const;
   // Whether a holder that is not tracked could still be read as watched memory.

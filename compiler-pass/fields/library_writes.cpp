@@ -109,6 +109,12 @@ class LibraryWriter {
                   [](const Spot& spot) { return spot.kind == Spot::kStruct; });
   }
 
+  bool ResolvesToTrackedStruct(Value* address) const {
+    return any_of(kept_.spots.Resolve(address), [&](const Spot& spot) {
+      return spot.kind == Spot::kStruct && kept_.HasClosedCell(spot, std::nullopt);
+    });
+  }
+
   // Whether a copy takes a struct out of memory in which it was only bytes.
   bool Imports(const FieldWrite& write, const Spot& target) const {
     const Spot source = kept_.spots.Name(write.source());
@@ -180,7 +186,7 @@ class LibraryWriter {
                             spot.kind == Spot::kElsewhere && call_.arg_size() > 2 &&
                             isa<ConstantInt>(call_.getArgOperand(2));
     if (kept_.has_fields() && !write.effect->indirect && spot.kind != Spot::kHolder &&
-        (is_message || ResolvesToStruct(write.address))) {
+        (is_message || ResolvesToTrackedStruct(write.address))) {
       runtime_.Call(after_, "__bastion_adopt", {target, size});
     } else if (kept_.watches_anything()) {
       if (shadow_class != SHADOW_CLASS_NONE)
@@ -207,7 +213,19 @@ class LibraryWriter {
     const Effect& effect = *write.effect;
     const Spot spot = effect.indirect ? Spot() : kept_.spots.Name(write.address);
     const bool precedes = effect.kind == Effect::kRelease || effect.kind == Effect::kErase;
-    if (effect.kind == Effect::kAddresses || (write.size && !kept_.Matters(spot, write.size)))
+    const Pointers& result = library_.model->result;
+    if (result.kind == Pointers::kRecord && kept_.buffers.watched().records.contains(result.name)) {
+      Value* record = IfCalled(after_, &call_);
+      if (effect.kind == Effect::kUser) {
+        runtime_.Call(after_, "__bastion_record_user",
+                      {record, after_.getInt64(SHADOW_CLASS_WATCHED)});
+      } else {
+        runtime_.Call(after_, "__bastion_watch", {record, after_.getInt64(effect.extent.bytes)});
+      }
+      return;
+    }
+    if (effect.kind == Effect::kAddresses || effect.kind == Effect::kUser ||
+        (write.size && !kept_.Matters(spot, write.size)))
       return;
     // Through a pointer that went elsewhere, the arguments may mean anything.
     if (IsIndirect(call_) && (effect.indirect || effect.extent.kind == Extent::kPointedLength))

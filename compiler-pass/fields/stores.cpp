@@ -47,7 +47,7 @@ class StoreWriter {
       if (spot.kind == Spot::kElsewhere && MayHitWatched(write)) Range(write, "__bastion_refresh");
     } else if (const auto slot = kept_.spots.ScalarAt(spot, write.size)) {
       if (const uint8_t shadow_class = kept_.ClassOf(slot->holder))
-        return InstrumentStore(*store, shadow_class, twins_, runtime_);
+        return Record(*store, shadow_class);
       if (kept_.MayBeWatched(slot->holder)) Update(write);
     } else if (spot.kind == Spot::kElsewhere) {
       InstrumentUnnamed(write, spot);
@@ -57,17 +57,10 @@ class StoreWriter {
   }
 
  private:
-  bool HasClass(const Spot& spot, Size size, bool watched) const {
-    return any_of(kept_.spots.SlotsAt(spot, size), [&](const Slot& slot) {
-      const uint8_t shadow_class = kept_.ClassOf(slot.holder);
-      return shadow_class != SHADOW_CLASS_NONE && (shadow_is_watched(shadow_class) != 0) == watched;
-    });
-  }
-
   bool MayHitWatched(const FieldWrite& write) const {
     return any_of(kept_.spots.Resolve(write.address), [&](const Spot& spot) {
       if (spot.kind == Spot::kElsewhere) return kept_.watches_bytes;
-      return HasClass(spot, write.size, true) ||
+      return kept_.HasWatched(spot, write.size) ||
              any_of(kept_.spots.SlotsAt(spot, write.size),
                     [&](const Slot& slot) { return kept_.MayBeWatched(slot.holder); });
     });
@@ -78,10 +71,10 @@ class StoreWriter {
     const bool may_hold_struct =
         has_fields_ && write.size > 1U && MayBeCoerced(cast<StoreInst>(*write.at)) &&
         any_of(slots, [&](const Slot& slot) { return kept_.Matters(slot.holder.type()); });
-    if (HasClass(spot, write.size, false) || may_hold_struct)
+    if (kept_.HasClosedCell(spot, write.size) || may_hold_struct)
       return Range(write, "__bastion_adopt");
     const bool is_unread = slots.size() == 1 && kept_.cells.IsPrivate(slots.front().holder) &&
-                           !HasClass(spot, write.size, true);
+                           !kept_.HasWatched(spot, write.size);
     if (!is_unread && MayHitWatched(write)) Update(write);
   }
 
@@ -105,7 +98,7 @@ class StoreWriter {
                                       kept_.spots.Name(const_cast<Value*>(root)).is_untyped;
                              })) ||
          any_of(kept_.spots.Resolve(write.address), [&](const Spot& target) {
-           return target.kind == Spot::kStruct && HasClass(target, write.size, false);
+           return target.kind == Spot::kStruct && kept_.HasClosedCell(target, write.size);
          }));
     if (spot.is_computed && addressed_sizes_.contains(*write.size) && (write.size > 1U || is_raw)) {
       InstrumentStore(store, is_raw ? SHADOW_CLASS_WATCHED_FIELD : SHADOW_CLASS_WATCHED, twins_,
@@ -115,6 +108,17 @@ class StoreWriter {
     } else if (MayHitWatched(write)) {
       Update(write);
     }
+  }
+
+  void Record(StoreInst& store, uint8_t shadow_class) {
+    Value* value = store.getValueOperand();
+    if (!value->getType()->isPointerTy() || MayRace(store))
+      return InstrumentStore(store, shadow_class, twins_, runtime_);
+    Builder builder(store.getNextNode());
+    builder.SetCurrentDebugLocation(store.getDebugLoc());
+    runtime_.Call(
+        builder, "ctx_write_mem_word",
+        {store.getPointerOperand(), twins_.At(builder, value), builder.getInt64(shadow_class)});
   }
 
   void Range(const FieldWrite& write, StringRef name) {
@@ -137,7 +141,7 @@ class StoreWriter {
       runtime_.Call(builder, "__bastion_update_copied",
                     {write.address, copied->getPointerOperand()});
     } else {
-      runtime_.Call(builder, "__bastion_update",
+      runtime_.Call(builder, write.size == 1U ? "__bastion_update" : "__bastion_update_apart",
                     {write.address, builder.getInt64(*write.size), twins_.At(builder, value)});
     }
   }

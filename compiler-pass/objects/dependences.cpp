@@ -218,7 +218,8 @@ void Dependences::ExpandWrite(Step& step) {
   } else if (write.effect->kind == Effect::kFill) {
     if (write.effect->source != kNoParameter)
       Depend(step.sources, call.getArgOperand(write.effect->source));
-  } else if (write.effect->kind == Effect::kOutput || write.effect->kind == Effect::kAddresses) {
+  } else if (write.effect->kind == Effect::kOutput || write.effect->kind == Effect::kAddresses ||
+             write.effect->kind == Effect::kUser) {
     step.input = OutputOf(call);
     AddInputs(step, call, *write.model);
   }

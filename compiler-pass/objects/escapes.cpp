@@ -37,7 +37,7 @@ void PointsTo::AddForeignMemory() {
     memory_.MakeForeign(id, given_away_, library_);
   }
   Escape(given_away_,
-         {Doubt::kUnseenWriter, "a library can reach it through memory that it was given"});
+         {Doubt::kLibraryOutput, "a library can reach it through memory that it was given"});
 }
 
 void PointsTo::Escape(NodeId node, const Doubt& doubt) {
@@ -99,7 +99,7 @@ void PointsTo::OpenFunction(Function& function) {
 void PointsTo::CallUnknown(CallBase& call, StringRef name, const Function* declaration) {
   const Prototype prototype(declaration);
   const std::string callee = name.empty() ? "a library" : demangle(name);
-  const Doubt written{Doubt::kUnseenWriter, "it is given to " + callee, &call};
+  const Doubt written{Doubt::kLibraryOutput, "it is given to " + callee, &call};
   const Doubt filled{Doubt::kLibraryOutput, callee + " may write it", &call};
   const NodeId result = NodeOf(&call);
   const bool may_return_argument = call.getType()->isPointerTy() && prototype.Result() != kPointer;

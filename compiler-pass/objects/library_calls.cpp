@@ -95,7 +95,8 @@ void PointsTo::ApplyEffect(CallBase& call, const Model& model, const Effect& eff
   if (effect.indirect) write.address = Contents(write.address, sizeof(void*));
   const bool is_copy = effect.kind == Effect::kCopy || effect.kind == Effect::kResize;
   const bool frees = Frees(write);
-  if (frees || effect.kind == Effect::kResize || effect.kind == Effect::kAddresses)
+  if (frees || effect.kind == Effect::kResize || effect.kind == Effect::kAddresses ||
+      effect.kind == Effect::kUser)
     write.size = std::nullopt;
   if (is_copy) {
     write.source = NodeOf(call.getArgOperand(effect.source));

@@ -21,7 +21,7 @@ using CellId = uint32_t;
 struct Doubt {
   enum Kind : uint8_t {
     kNone,
-    kLibraryOutput,  // A library fills it; a value that is read from it begins there.
+    kLibraryOutput,  // A library may write it; a value that is read from it begins there.
     kUnseenWriter,
   };
   Kind kind = kNone;

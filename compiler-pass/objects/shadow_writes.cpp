@@ -47,6 +47,9 @@ void Slice::InstrumentEffect(uint32_t index, Instruction* after, Twins& twins, R
       runtime.Call(builder, "__bastion_record_addresses",
                    {target, class_unless(twins.InputsDamaged(call, *write.model))});
       return;
+    case Effect::kUser:
+      runtime.Call(builder, "__bastion_record_user", {target, builder.getInt64(shadow_class)});
+      return;
     case Effect::kRelease:
       runtime.Call(builder, "__bastion_release", {target});
       return;
