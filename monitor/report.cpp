@@ -132,9 +132,9 @@ void Reporter::Write(const std::string& line) {
 }
 
 void Reporter::ReportSurvived(const Incident& incident) {
-  const ViolationGroup& group = groups_.Add(incident).group;
+  const auto [group, has_new_value] = groups_.Add(incident);
   if (group.count == 1) Say(FormatMessage(incident));
-  Write(FormatLine(incident, group.number));
+  if (group.count == 1 || has_new_value) Write(FormatLine(incident, group.number));
   // A server may not end for months, so its report shows how the counts grow.
   uint64_t milestone = 10;
   while (milestone < group.count) milestone *= 10;

@@ -267,7 +267,7 @@ def test_audit_groups_repeats_and_ends_with_a_digest(run, tree):
     name = 'a\033[2J\n{"event":"summary"}'
     errands = ["Create", name, *["Read", "private/file"] * 120]
     result = run(READS + PUBLIC, *errands, options=["--mode", "audit"]).assert_ok()
-    assert result.stderr.count("would have blocked") == 2
+    assert result.stderr.count("would have blocked") == len(result.report.violations) == 2
     digest = result.stderr[result.stderr.index("bastion: digest") :].splitlines()
     assert digest[0].endswith("121 violations in 2 groups")
     assert digest[1].split()[:2] == ["120", "openat"]
