@@ -61,6 +61,7 @@ class CallStop {
     if (space_.is_protected) WatchProtected();
     if (InstallsFilter(call_)) WatchOwnFilter();
     if (!ObeyRules() || !HandOverCopies()) return;
+    task_.takes_signal = call_.number == SYS_rt_sigtimedwait;
     if (MakesChild(call_.number)) ExpectChild(call_);
     Proceed();
   }

@@ -80,6 +80,7 @@ std::optional<Rules> GuardExemptions(int number, const Options& options) {
     case SYS_process_madvise:
     case SYS_process_vm_writev:
     case SYS_ptrace:
+    case SYS_rt_sigtimedwait:
     case SYS_seccomp:
     case SYS_shmat:
     case SYS_sigaltstack:

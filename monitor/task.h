@@ -63,6 +63,7 @@ struct Task {
   ProcessAddress root;
   bool stands_in_for_parent = false;  // It is the child of a vfork, in its parent's memory.
   bool strict_seccomp = false;
+  bool takes_signal = false;  // It is in sigwait, which receives a signal with no stop for it.
   std::shared_ptr<const ExecPromise> promise;
 
   std::unique_ptr<Birth> origin;  // Until its first stop.
@@ -75,8 +76,8 @@ struct Task {
   FlowHistory& flow() { return borrowed_flow ? *borrowed_flow : space->flow; }
 
   void Resume(int signal = 0) const {
-    const bool stepping =
-        pending || birth || strict_seccomp || wait.following() || process->steps_for_origin;
+    const bool stepping = pending || birth || takes_signal || strict_seccomp || wait.following() ||
+                          process->steps_for_origin;
     stepping ? tracee.ContinueToSyscall(signal) : tracee.Continue(signal);
   }
 

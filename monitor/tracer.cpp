@@ -118,7 +118,18 @@ void Tracer::OnSignal(Task& task, int signal) {
   task.Resume(signal);
 }
 
+void Tracer::OnSignalTaken(Task& task) {
+  const Registers registers = task.tracee.GetRegisters();
+  if (static_cast<int64_t>(registers.rax) <= 0 || !session_.tasks.IsMain(task.process->pid)) return;
+  session_.memory.Begin(task.space->memory.Through(task.tracee));
+  auto info = session_.memory.Get<siginfo_t>(ProcessAddress(registers.rsi));
+  if (!info) return;
+  info->si_signo = static_cast<int>(registers.rax);  // The memory is the program's to change.
+  relay_.OnDelivery(*info);
+}
+
 void Tracer::OnSyscallBoundary(Task& task) {
+  if (std::exchange(task.takes_signal, false)) OnSignalTaken(task);
   if (task.pending || task.birth) {
     if (task.pending) OnReturn(task);
     session_.tasks.CancelBirth(task);

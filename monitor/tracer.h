@@ -29,6 +29,7 @@ class Tracer {
   void OnBirth(Task& parent);
   void OnStop(Task& task, const WaitEvent& event);
   void OnSignal(Task& task, int signal);
+  void OnSignalTaken(Task& task);
   void OnSyscallBoundary(Task& task);
 
   Session& session_;

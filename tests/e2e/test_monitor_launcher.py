@@ -132,8 +132,9 @@ def test_closing_a_stream_is_seen_at_once(workspace, program):
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_a_signal_arrives_once(workspace, program, send):
-    running = workspace.start_monitor(program, "listens")
+@pytest.mark.parametrize("scenario", ["listens", "waits"])
+def test_a_signal_arrives_once(workspace, program, send, scenario):
+    running = workspace.start_monitor(program, scenario)
     output = running.process.stdout
     output.readline()
     for number in [signal.SIGUSR1, signal.SIGHUP] * 10:

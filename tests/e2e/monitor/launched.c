@@ -40,6 +40,17 @@ static int listens(char** words) {
   for (;;) pause();
 }
 
+// The same with no handler.
+static int waits(char** words) {
+  (void)words;
+  sigset_t all;
+  sigfillset(&all);
+  CHECK(sigprocmask(SIG_BLOCK, &all, NULL) == 0);
+  dprintf(STDOUT_FILENO, "%d\n", getpid());
+  for (int number = 0; sigwait(&all, &number) == 0;) on_signal(number);
+  return 1;
+}
+
 static int daemonizes(char** words) {
   const pid_t first = getpid();
   if (fork() != 0) return 3;
@@ -87,6 +98,7 @@ int main(int argc, char** argv) {
   SCENARIO(raises);
   SCENARIO(describes_itself);
   SCENARIO(listens);
+  SCENARIO(waits);
   SCENARIO(daemonizes);
   SCENARIO(closes_output);
   SCENARIO(violates);
