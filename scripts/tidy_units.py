@@ -11,12 +11,28 @@ import json
 import re
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+
+
+def commands_of(build: Path) -> Iterator[dict[str, str]]:
+    """One for each source, also where the build has joined them."""
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        file = entry["file"]
+        is_joined = Path(file).name.startswith("unity_")
+        for source in (
+            re.findall(r'#include "(.*)"', Path(file).read_text()) if is_joined else [file]
+        ):
+            yield {
+                **entry,
+                "file": source,
+                "command": entry["command"].replace(f" {file}", f" {source}"),
+            }
 
 
 def main(build: Path, output: Path, sources: set[Path]) -> None:
     groups: dict[tuple[str, Path], list[dict[str, str]]] = defaultdict(list)
-    for entry in json.loads((build / "compile_commands.json").read_text()):
+    for entry in commands_of(build):
         source = Path(entry["file"])
         target = re.search(r" -o \S*?([\w+-]+)\.dir/", entry["command"])
         # A source that several targets compile is read once.
