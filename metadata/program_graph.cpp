@@ -127,7 +127,7 @@ struct ProgramGraph::State {
   std::list<graph::Automaton> automata;  // The newest first.
   Memo<4, Edge> known_edges;
   Memo<(2 * kTracedFrames) + 1, SyscallOrigin> known_origins;
-  Memo<1, bool> known_export_users;
+  Memo<2, bool> known_export_users;
 };
 
 bool ArgumentValues::Admits(uint64_t value) const {
@@ -186,15 +186,18 @@ bool ProgramGraph::has_dlopened_code() const {
   });
 }
 
-bool ProgramGraph::UsesExportsOf(const Module& module) const {
+bool ProgramGraph::UsesExportsOf(const Module& module, bool besides_guests) const {
   if (module.facts() == nullptr || !Contains(module)) return false;
-  return state_->known_export_users.Get({WordOf(&module)}, [&] {
-    std::unordered_set<std::string_view> names;
-    for (const auto* name : Items(module.facts()->exports())) names.insert(TextOf(name));
-    return std::ranges::any_of(state_->linkage.members(), [&](const Member& member) {
-      return member.module.get() != &module && NamesAnyOf(*member.module, names);
-    });
-  });
+  return state_->known_export_users.Get(
+      {WordOf(&module), static_cast<uint64_t>(besides_guests)}, [&] {
+        std::unordered_set<std::string_view> names;
+        for (const auto* name : Items(module.facts()->exports())) names.insert(TextOf(name));
+        return std::ranges::any_of(state_->linkage.members(), [&](const Member& member) {
+          const facts::SourceFacts* facts = member.module->facts();
+          if (besides_guests && facts != nullptr && facts->is_guest()) return false;
+          return member.module.get() != &module && NamesAnyOf(*member.module, names);
+        });
+      });
 }
 
 const SyscallSet& ProgramGraph::reachable_syscalls() const {

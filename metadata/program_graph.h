@@ -123,7 +123,7 @@ class ProgramGraph {
   bool Contains(const Module& module) const;
   bool has_dlopened_code() const;
   // Whether another module imports, or names in a lookup, one of SourceFacts.exports.
-  bool UsesExportsOf(const Module& module) const;
+  bool UsesExportsOf(const Module& module, bool besides_guests = false) const;
 
   // What a filter may allow. A call outside this set can still be legitimate: see TraceSyscall.
   const SyscallSet& reachable_syscalls() const;

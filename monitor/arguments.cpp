@@ -134,7 +134,7 @@ ArgumentsResult CheckEntry(const Snapshot& snapshot, std::span<const Frame> fram
       frames.first(frames.size() - 1),
       [](const Frame& frame) { return frame.place->module().kind() == ModuleKind::kCLibrary; });
   return CheckDoorCall(snapshot, {*door, *use, record, through_c_library,
-                                  snapshot.layout.IsOpenWorld(caller.place->module())});
+                                  snapshot.layout.IsLowered(caller.place->module())});
 }
 
 // Whether the site calls this very function, rather than one that then jumped to it.

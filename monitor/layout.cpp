@@ -23,6 +23,14 @@ bool Holds(LinkRange range, LinkAddress address, size_t size) {
   return range.Contains(address) && size <= range.end() - address;
 }
 
+bool NamesLibrary(const ElfImage& image, std::string_view soname) {
+  const Bytes bytes = image.BytesFrom(LinkAddress(image.DynamicValue(DT_STRTAB).value_or(0)));
+  const std::string_view names(
+      reinterpret_cast<const char*>(bytes.data()),
+      std::min<uint64_t>(bytes.size(), image.DynamicValue(DT_STRSZ).value_or(0)));
+  return !soname.empty() && names.find('\0' + std::string(soname) + '\0') != std::string_view::npos;
+}
+
 ProcessAddress TextStart(const LoadedModule& loaded) { return loaded.text.start; }
 
 }  // namespace
@@ -60,7 +68,7 @@ void Layout::Add(CodePtr code, LoadBias bias, bool late) {
   if (!program_) program_ = code->module();
   if (late) late_.push_back(code->module());
   modules_.insert(std::ranges::upper_bound(modules_, text.start, {}, TextStart),
-                  {std::move(code), bias, late, false, text});
+                  {std::move(code), bias, late, text});
   stale_ = true;
 }
 
@@ -79,6 +87,17 @@ void Layout::DropUnloaded(Memory& memory) {
   });
 }
 
+// A library that a guest needs is as little the program's choice as those that it needs itself.
+void Layout::OpenWorld(const Module* chosen) {
+  stale_ = chose_code_ = true;
+  const auto needs_it = [&](const ModulePtr& late) {
+    return late.get() != chosen && NamesLibrary(late->image(), chosen->image().soname());
+  };
+  const bool is_guest =
+      chosen != nullptr && chosen->facts() != nullptr && chosen->facts()->is_guest();
+  chose_stranger_ |= chosen == nullptr || (!is_guest && std::ranges::none_of(late_, needs_it));
+}
+
 std::vector<const Module*> Layout::Refresh(ModuleCache& cache) {
   std::vector<ModulePtr> members{program_};
   const auto include = [&](const ModulePtr& module) {
@@ -95,9 +114,13 @@ std::vector<const Module*> Layout::Refresh(ModuleCache& cache) {
 
   std::vector<const Module*> opened;
   for (LoadedModule& loaded : modules_) {
-    if (loaded.open_world || loaded.module().facts() == nullptr) continue;
-    loaded.open_world = chose_code_ || graph_->UsesExportsOf(loaded.module());
-    if (loaded.open_world) opened.push_back(&loaded.module());
+    const facts::SourceFacts* facts = loaded.module().facts();
+    if (loaded.lowered || facts == nullptr) continue;
+    loaded.open_world |= chose_code_ || graph_->UsesExportsOf(loaded.module());
+    loaded.lowered = facts->takes_guests()
+                         ? chose_stranger_ || graph_->UsesExportsOf(loaded.module(), true)
+                         : loaded.open_world;
+    if (loaded.lowered) opened.push_back(&loaded.module());
   }
   return opened;
 }
@@ -112,6 +135,12 @@ const LoadedModule* Layout::ModuleWithCodeAt(ProcessAddress address) const {
 bool Layout::IsOpenWorld(const Module& module) const {
   return std::ranges::any_of(modules_, [&](const LoadedModule& loaded) {
     return loaded.open_world && &loaded.module() == &module;
+  });
+}
+
+bool Layout::IsLowered(const Module& module) const {
+  return std::ranges::any_of(modules_, [&](const LoadedModule& loaded) {
+    return loaded.lowered && &loaded.module() == &module;
   });
 }
 

@@ -16,8 +16,9 @@ struct LoadedModule {
   CodePtr code;
   LoadBias bias;
   bool late = false;        // Loaded by dlopen.
-  bool open_world = false;  // Its closed_world evidence no longer holds.
   ProcessRange text;        // From its first executable segment to its last.
+  bool open_world = false;  // Other code may use its exports.
+  bool lowered = false;     // Its closed_world evidence no longer holds.
 
   const Module& module() const { return *code->module(); }
 };
@@ -33,9 +34,10 @@ class Layout {
   // munmap runs without a stop, so this looks for the libraries that dlclose has removed.
   void DropUnloaded(Memory& memory);
   // The program has loaded code of its own choosing.
-  void OpenWorld() { stale_ = chose_code_ = true; }
+  // `chosen` is null if it could not be analysed.
+  void OpenWorld(const Module* chosen = nullptr);
 
-  // Brings the graph up to date, and returns the modules whose world that has opened.
+  // Brings the graph up to date, and returns the modules whose grades that has lowered.
   std::vector<const Module*> Refresh(ModuleCache& cache);
   bool stale() const { return stale_; }
   // Serves until the first refresh. It needs only the program and its loader.
@@ -48,6 +50,7 @@ class Layout {
   const RangeSet& foreign_code() const { return foreign_; }
   const LoadedModule* ModuleWithCodeAt(ProcessAddress address) const;
   bool IsOpenWorld(const Module& module) const;
+  bool IsLowered(const Module& module) const;
 
   // Whether these bytes, found at this address, lie where a module cannot be written and are what
   // its file has there.
@@ -65,6 +68,7 @@ class Layout {
   GraphPtr startup_graph_;
   bool stale_ = false;
   bool chose_code_ = false;
+  bool chose_stranger_ = false;  // Some of it is no guest.
 };
 
 // Whether memory holds this module's headers where the bias says.

@@ -128,7 +128,7 @@ std::optional<Mismatch> PointeeCheck::CompareWithShadow(const Pointee& pointee, 
     const Use use = shape == Shape::kSocketAddress ? UseInSocketAddress(bytes, i) : Use::kUsed;
     if (use == Use::kIgnored || (use == Use::kUnknown && !recorded)) continue;
     if (!recorded && shadow_is_watched(expected)) {
-      saw_unwatched_ = true;
+      shadow_.NoteUnwatched();
       continue;
     }
     if (shape != Shape::kString) {

@@ -24,8 +24,6 @@ class PointeeCheck {
 
   // Whether something that passed lies in memory that the program can write.
   bool saw_writable() const { return saw_writable_; }
-  // Whether bytes passed only because they lie in a buffer that the program does not watch.
-  bool saw_unwatched() const { return saw_unwatched_; }
   void NoteWritable() { saw_writable_ = true; }
 
  private:
@@ -35,7 +33,6 @@ class PointeeCheck {
   const Layout& layout_;
   ShadowTable& shadow_;
   bool saw_writable_ = false;
-  bool saw_unwatched_ = false;
 };
 
 }  // namespace bastion::monitor

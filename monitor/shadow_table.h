@@ -42,7 +42,12 @@ class ShadowTable {
     return result;
   }
 
+  // Whether bytes have passed only because they lie where a large program does not watch.
+  bool saw_unwatched() const { return saw_unwatched_; }
+  void NoteUnwatched() { saw_unwatched_ = true; }
+
  private:
+  bool saw_unwatched_ = false;
   uint32_t UnitAt(uint64_t offset);
   uint32_t LeafOf(ProcessAddress address);
 

@@ -73,7 +73,7 @@ Grades GradesHere(const RuledCall& ruled) {
     return spawn != nullptr ? spawn->grades : Grades();
   }
   if (const facts::DoorUse* use = UseAt(*own->place, call->number)) {
-    return GradesOfUse(*use, *call, ruled.task.space->layout.IsOpenWorld(own->place->module()));
+    return GradesOfUse(*use, *call, ruled.task.space->layout.IsLowered(own->place->module()));
   }
   const bool is_inline = own == stack.frames.data();
   const Door* door = !is_inline && own[-1].has_function() ? own[-1].place->door : nullptr;
@@ -89,8 +89,7 @@ Grades GradesOfSpawn(const Layout& layout, const Stack& stack) {
   const Frame* own = ProgramFrame(stack);
   const facts::DoorUse* use = own != nullptr ? UseAt(*own->place, SYS_execve) : nullptr;
   if (use == nullptr) return {};
-  return GradesOfUse(*use, *FindSensitiveCall(SYS_execve),
-                     layout.IsOpenWorld(own->place->module()));
+  return GradesOfUse(*use, *FindSensitiveCall(SYS_execve), layout.IsLowered(own->place->module()));
 }
 
 Verdict CheckGrades(const RuledCall& ruled, facts::Grade minimum,

@@ -102,6 +102,10 @@ void __bastion_move_bytes(const void* address, const void* source, uint64_t size
 void __bastion_adopt(const void* address, uint64_t size);  // The bytes there are taken as meant.
 void __bastion_adopt_zeros(const void* address, uint64_t size);
 
+// A module cannot know which of its host's fields are tracked, so it records what it stores in any.
+void __bastion_take_guests(void);  // Only then.
+void __bastion_guest_write(const void* address, uint64_t size, uint64_t twin);
+
 // Memory that a large program does not write alone.
 void __bastion_mapped(const void* address, uint64_t size, uint64_t flags);
 void __bastion_attached(const void* address, uint64_t segment);

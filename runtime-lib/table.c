@@ -216,9 +216,13 @@ __attribute__((noinline)) void __bastion_start(void) {
     if (base == 0) create_table();
     return;
   }
+  if (bastion_host_page[0]) return;
   bastion_host_page[0] = base >= SHADOW_WINDOW_START && base < SHADOW_WINDOW_END &&
                          *HEADER(magic) == SHADOW_MAGIC && *HEADER(version) == SHADOW_VERSION;
   if (bastion_host_page[0]) {
+    bastion_host_page[1] = *HEADER(takes_guests) != 0;
     system_call(SYS_mprotect, (uint64_t)bastion_host_page, SHADOW_PAGE_SIZE, PROT_READ, 0);
   }
 }
+
+void __bastion_take_guests(void) { *HEADER(takes_guests) = 1; }

@@ -27,7 +27,8 @@ typedef uint8_t lanes __attribute__((vector_size(16), aligned(1), may_alias));
 // The pass makes this a constant: whether the module is a shared library.
 extern const bool bastion_in_library;
 
-// In a library, a page that says whether the host has a table, and is read-only from then on.
+// In a library, a page that says whether the host has a table and whether it takes guests, and is
+// read-only from then on.
 extern volatile bool bastion_host_page[SHADOW_PAGE_SIZE];
 
 static inline INLINE bool table_exists(void) { return !bastion_in_library || bastion_host_page[0]; }

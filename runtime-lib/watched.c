@@ -306,3 +306,12 @@ SLOW_PATH static void update_copied(const uint8_t* address, const uint8_t* sourc
 INLINE void __bastion_update_copied(const void* address, const void* source) {
   if (table_exists() && UNLIKELY(is_watched_at((uint64_t)address))) update_copied(address, source);
 }
+
+SMALL_CALL static void write_for_host(const void* address, uint64_t size, uint64_t twin) {
+  ctx_write_mem(address, size, twin,
+                is_watched_at((uint64_t)address) ? SHADOW_CLASS_WATCHED_FIELD : SHADOW_CLASS_ANY);
+}
+
+INLINE void __bastion_guest_write(const void* address, uint64_t size, uint64_t twin) {
+  if (bastion_host_page[1]) write_for_host(address, size, twin);
+}

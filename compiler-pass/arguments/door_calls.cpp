@@ -126,7 +126,9 @@ class Grader {
     Value* value = call.getArgOperand(position);
     auto argument = std::make_unique<facts::ArgumentT>();
     argument->parameter = position;
-    const std::optional<ConstantSet> constants = ConstantsOf(value, calls_);
+    std::optional<ConstantSet> constants = ConstantsOf(value, calls_);
+    // A guest may call an export with values of its own.
+    if (constants && slice_.takes_guests() && constants->closed_world) constants.reset();
     const auto is_number = [&](const Constant* one) {
       return NumberOf(one, parameter.shape).has_value();
     };

@@ -17,6 +17,12 @@ using namespace llvm;
 // comes to reach them all.
 constexpr unsigned kLargeProgram = 30'000;
 
+// The runtime's functions that the paper would count as ctx_write_mem, by how their names start.
+constexpr std::array kWriters{"ctx_write_mem",   "__bastion_record",  "__bastion_fill",
+                              "__bastion_copy",  "__bastion_update",  "__bastion_move",
+                              "__bastion_adopt", "__bastion_refresh", "__bastion_watch",
+                              "__bastion_guest"};
+
 World WorldOf(const LinkOptions& options) {
   if (options.shared) return World::kLibrary;
   return options.exports_all ? World::kClosedProgram : World::kProgram;
@@ -52,13 +58,16 @@ void ProtectArguments(Module& module, const LinkOptions& options, facts::SourceF
   const CallSet looping = FindLoopingTailCalls(module, CallTypes(module));
   SettleTailCalls(module, looping);
 
+  // A small library has both: one for its own arguments, and one for its host's.
   std::optional<PointsTo> points_to;
-  std::unique_ptr<Tracking> slice;
-  if (!is_large && points_to.emplace(module, world, allocators).solved()) {
-    slice = std::make_unique<Slice>(module, *points_to);
-  } else {
-    slice = std::make_unique<FieldSlice>(module, world);
-  }
+  std::optional<Slice> by_object;
+  std::optional<FieldSlice> by_field;
+  if (!is_large && points_to.emplace(module, world, allocators).solved())
+    by_object.emplace(module, *points_to);
+  if (!by_object || world == World::kLibrary) by_field.emplace(module, world);
+  Tracking* slice = by_object ? static_cast<Tracking*>(&*by_object) : &*by_field;
+  facts.is_guest = by_field && by_field->IsGuest();
+  facts.takes_guests = slice->takes_guests();
   std::vector<DoorCall> door_calls = GradeDoorCalls(module, options, *slice);
   append_range(facts.lookups, slice->calls().lookups());
   append_range(facts.open_lookup_types, slice->calls().open_lookup_types());
@@ -76,15 +85,15 @@ void ProtectArguments(Module& module, const LinkOptions& options, facts::SourceF
   for (Function* function : own) twins.Build(*function);
   BindDoorCalls(std::move(door_calls), twins, *runtime, facts);
   BindCallers(module, *slice, looping, *runtime, facts);
+  if (by_object && facts.is_guest) {
+    by_field->Leave(by_object->Writers());
+    by_field->InstrumentWrites(twins, *runtime);
+  }
   slice->InstrumentWrites(twins, *runtime);
   for (Function* function : own) LocateCalls(*function, *runtime);
   DropClones(clones, runtime->callers());
 
-  facts.counts->write_mem = runtime->Count("ctx_write_mem") + runtime->Count("__bastion_record") +
-                            runtime->Count("__bastion_fill") + runtime->Count("__bastion_copy") +
-                            runtime->Count("__bastion_update") + runtime->Count("__bastion_move") +
-                            runtime->Count("__bastion_adopt") +
-                            runtime->Count("__bastion_refresh") + runtime->Count("__bastion_watch");
+  for (const char* writer : kWriters) facts.counts->write_mem += runtime->Count(writer);
   facts.counts->bind_mem = runtime->Count("ctx_bind_mem");
   facts.counts->bind_const = runtime->Count("ctx_bind_const");
 }

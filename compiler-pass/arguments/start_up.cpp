@@ -53,8 +53,9 @@ void RecordPerThread(const InitialValue& value, Runtime& runtime) {
 
 }  // namespace
 
-void AddStartUp(Module& module, bool is_library, ArrayRef<InitialValue> values, Runtime& runtime) {
-  if (is_library && runtime.callers().empty()) return;
+Instruction* AddStartUp(Module& module, bool is_library, ArrayRef<InitialValue> values,
+                        Runtime& runtime) {
+  if (is_library && runtime.callers().empty()) return nullptr;
   auto* start = Function::createWithDefaultAttr(
       FunctionType::get(Type::getVoidTy(module.getContext()), false), GlobalValue::InternalLinkage,
       0, "__bastion_start_module", &module);
@@ -67,11 +68,11 @@ void AddStartUp(Module& module, bool is_library, ArrayRef<InitialValue> values, 
       RecordInitialValue(builder, value, value.global, runtime);
     }
   }
-  builder.CreateRetVoid();
+  Instruction* end = builder.CreateRetVoid();
 
   if (is_library) {
     appendToGlobalCtors(module, start, 0);
-    return;
+    return end;
   }
   // First among the module's globals, and so before any entry of the program's own.
   auto* entry = new GlobalVariable(module, start->getType(), false, GlobalValue::InternalLinkage,
@@ -84,6 +85,7 @@ void AddStartUp(Module& module, bool is_library, ArrayRef<InitialValue> values, 
     Builder early(&*selector.getResolverFunction()->getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
     runtime.Call(early, "__bastion_start", {});
   }
+  return end;
 }
 
 }  // namespace bastion

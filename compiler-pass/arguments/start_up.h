@@ -11,7 +11,8 @@ struct InitialValue {
 };
 
 // Starts the runtime, and records the initial values.
-void AddStartUp(llvm::Module& module, bool is_library, llvm::ArrayRef<InitialValue> values,
-                Runtime& runtime);
+// Returns the end of that code, or null if a library needs none.
+llvm::Instruction* AddStartUp(llvm::Module& module, bool is_library,
+                              llvm::ArrayRef<InitialValue> values, Runtime& runtime);
 
 }  // namespace bastion

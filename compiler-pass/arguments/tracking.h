@@ -40,6 +40,8 @@ class Tracking {
   virtual ~Tracking() = default;
 
   virtual CallGraph& calls() = 0;
+  // See SourceFacts.takes_guests.
+  virtual bool takes_guests() { return false; }
 
   // Grades an argument, or memory that one points to, and takes it in unless it is unchecked.
   virtual Grading AddValue(llvm::Value* value) = 0;

@@ -56,6 +56,7 @@ class Cells {
   bool IsPrivate(const Holder& holder) {
     return holder.variable != nullptr && !cells_[holder].is_open;
   }
+  bool has_host() const { return has_host_; }
   bool IsAddressed(const Holder& holder) const { return addressed_.contains(holder); }
 
   // Where a slot's value is likely to come from. This only chooses what gets a twin, so it need not
@@ -99,6 +100,7 @@ class Cells {
   std::map<Slot, Sources> sources_;
   std::set<Holder> addressed_;
   std::vector<Struct> in_headers_;
+  bool has_host_ = false;
   const llvm::Value* boundary_ = nullptr;  // Where the program's structs may reach unseen code.
 };
 

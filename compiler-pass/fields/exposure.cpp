@@ -230,6 +230,9 @@ void Cells::Expose(const TypedCalls::LibraryCall& library) {
 
 void Cells::ExposeExports() {
   for (GlobalValue& global : module_.global_values()) {
+    const auto* import = dyn_cast<Function>(&global);
+    has_host_ |= calls_.world() == World::kLibrary && import != nullptr &&
+                 import->isDeclaration() && !import->use_empty() && !IsSystemFunction(*import);
     auto* variable = dyn_cast<GlobalVariable>(&global);
     const bool is_foreign = variable != nullptr && variable->isDeclarationForLinker() &&
                             spots_.Own(variable->getValueType()) != nullptr;

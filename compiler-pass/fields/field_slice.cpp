@@ -421,7 +421,8 @@ ShadowRead FieldSlice::ReadOf(const Pointee& pointee) {
 }
 
 void FieldSlice::InstrumentWrites(Twins& twins, Runtime& runtime) {
-  InstrumentFieldWrites({module_, calls_, spots_, cells_, buffers_, classes_, watches_bytes_},
+  InstrumentFieldWrites({module_, calls_, spots_, cells_, buffers_, classes_, left_,
+                         watches_bytes_ || IsGuest(), IsGuest()},
                         twins, runtime);
 }
 

@@ -13,6 +13,7 @@ class FieldSlice final : public Tracking {
   FieldSlice(llvm::Module& module, World world);
 
   CallGraph& calls() override { return calls_; }
+  bool takes_guests() override { return calls_.may_open(); }
   Grading AddValue(llvm::Value* value) override;
   Grading AddPointee(const Pointee& pointee) override;
   void Finish() override;
@@ -26,6 +27,11 @@ class FieldSlice final : public Tracking {
   ShadowRead ReadOf(llvm::LoadInst& load) override;
   ShadowRead ReadOf(const Pointee& pointee) override;
   void InstrumentWrites(Twins& twins, Runtime& runtime) override;
+
+  // Whether the module is a library that calls functions which may be its host's.
+  bool IsGuest() const { return cells_.has_host(); }
+  // Leaves these stores and calls to another slice, which tracks the guest's own arguments.
+  void Leave(llvm::DenseSet<const llvm::Instruction*> writers) { left_ = std::move(writers); }
 
  private:
   // How a load gets its twin, and what that takes.
@@ -69,6 +75,7 @@ class FieldSlice final : public Tracking {
   llvm::SetVector<llvm::Value*> supports_;
   llvm::SetVector<const FieldWrite*> buffer_writes_;
   std::map<Holder, uint8_t> classes_;  // Of the cells that are tracked.
+  llvm::DenseSet<const llvm::Instruction*> left_;
   unsigned class_count_ = 0;
   size_t unnamed_reads_ = 0;
   bool watches_bytes_ = false;  // Then any store that names nothing may hit watched memory.

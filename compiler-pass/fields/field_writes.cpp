@@ -9,7 +9,10 @@ using namespace llvm;
 
 uint8_t Kept::ClassOf(const Holder& holder) const {
   if (const auto found = classes.find(holder); found != classes.end()) return found->second;
-  return buffers.watched().holders.contains(holder) ? SHADOW_CLASS_WATCHED : SHADOW_CLASS_NONE;
+  if (buffers.watched().holders.contains(holder)) return SHADOW_CLASS_WATCHED;
+  const bool may_be_hosts =
+      is_guest && holder.owner != nullptr && !holder.type()->isAggregateType();
+  return may_be_hosts ? SHADOW_CLASS_ANY : SHADOW_CLASS_NONE;
 }
 
 bool Kept::HasClosedCell(const Spot& spot, Size size) const {
@@ -25,11 +28,12 @@ bool Kept::HasWatched(const Spot& spot, Size size) const {
 }
 
 bool Kept::has_fields() const {
-  return any_of(classes, [](const auto& entry) { return entry.first.owner != nullptr; });
+  return is_guest ||
+         any_of(classes, [](const auto& entry) { return entry.first.owner != nullptr; });
 }
 
 bool Kept::watches_anything() const {
-  return !buffers.watched().empty() ||
+  return is_guest || !buffers.watched().empty() ||
          any_of(classes, [](const auto& entry) { return shadow_is_watched(entry.second); });
 }
 
@@ -56,7 +60,7 @@ bool Kept::Matters(const Spot& spot, Size size) const {
 
 void InstrumentFieldWrites(const Kept& kept, Twins& twins, Runtime& runtime) {
   Resizes resizes;
-  if (!kept.classes.empty() || !kept.buffers.watched().empty()) {
+  if (kept.keeps_anything()) {
     InstrumentStores(kept, twins, runtime);
     resizes = InstrumentLibraryCalls(kept, twins, runtime);
   }

@@ -14,14 +14,17 @@ struct Kept {
   Spots& spots;
   Cells& cells;
   Buffers& buffers;
-  const std::map<Holder, uint8_t>& classes;  // Of the cells that are tracked.
+  const std::map<Holder, uint8_t>& classes;              // Of the cells that are tracked.
+  const llvm::DenseSet<const llvm::Instruction*>& left;  // Writes that another slice instruments.
   bool watches_bytes;
+  bool is_guest;  // Then any field may be tracked by its host, and any buffer watched.
 
   // The class of a tracked cell or a watched holder; otherwise none.
   uint8_t ClassOf(const Holder& holder) const;
   // Whether a tracked cell with a class of its own is there, or a watched one.
   bool HasClosedCell(const Spot& spot, Size size) const;
   bool HasWatched(const Spot& spot, Size size) const;
+  bool keeps_anything() const { return is_guest || !classes.empty() || !buffers.watched().empty(); }
   bool has_fields() const;
   bool watches_anything() const;
   // Whether a holder that is not tracked could still be read as watched memory.

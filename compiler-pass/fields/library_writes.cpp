@@ -312,6 +312,13 @@ class LibraryWriter {
           has_length ? call_.getArgOperand(position + 1)
                      : after_.getInt64(kind == annotation::kText ? kLongestText : kLargestOutput);
       const Spot spot = kept_.spots.Name(argument);
+      if (kept_.is_guest && spot.kind == Spot::kHolder &&
+          kept_.ClassOf(spot.holder) == SHADOW_CLASS_ANY) {
+        runtime_.Call(
+            after_, "__bastion_adopt",
+            {argument, after_.getInt64(kept_.spots.structs().SizeOf(spot.holder.type()))});
+        continue;
+      }
       const bool is_message =
           isa<ConstantInt>(size) && kind == annotation::kVoidPointer && kept_.has_fields();
       if (has_length && spot.kind == Spot::kElsewhere &&
@@ -353,7 +360,9 @@ class LibraryWriter {
 Resizes InstrumentLibraryCalls(const Kept& kept, Twins& twins, Runtime& runtime) {
   Resizes resizes;
   for (const TypedCalls::LibraryCall& library : kept.calls.library_calls()) {
-    if (isa<CallBrInst>(library.call) || library.call->doesNotReturn()) continue;
+    if (isa<CallBrInst>(library.call) || library.call->doesNotReturn() ||
+        kept.left.contains(library.call))
+      continue;
     if (const Effect* resize = LibraryWriter(kept, library, twins, runtime).Instrument())
       resizes.emplace_back(library.call, resize);
   }

@@ -164,10 +164,14 @@ void InstrumentOrigins(const Kept& kept, Runtime& runtime) {
   WatchFields(kept, fields, runtime);
   for (AllocaInst* local : locals) WatchLocal(*local, runtime);
   for (CallBase* block : kept.buffers.watched().blocks) WatchBlock(kept, *block, runtime);
-  if (!kept.classes.empty() || !kept.buffers.watched().empty()) {
+  if (kept.keeps_anything()) {
     for (Function* function : functions) WatchGiven(kept, *function, runtime);
   }
-  AddStartUp(kept.module, kept.calls.world() == World::kLibrary, InitialValues(kept), runtime);
+  Instruction* started =
+      AddStartUp(kept.module, kept.calls.world() == World::kLibrary, InitialValues(kept), runtime);
+  if (!kept.calls.may_open()) return;
+  Builder builder(started);
+  runtime.Call(builder, "__bastion_take_guests", {});
 }
 
 }  // namespace bastion

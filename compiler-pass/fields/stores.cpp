@@ -66,6 +66,15 @@ class StoreWriter {
     });
   }
 
+  // A guest may take the address of a field whose address its host never takes.
+  bool MayHitHostsField(const FieldWrite& write, const Spot& spot) const {
+    return !spot.is_in_system_struct &&
+           any_of(kept_.spots.Resolve(write.address), [&](const Spot& target) {
+             return target.kind == Spot::kElsewhere ? write.size > 1U
+                                                    : kept_.HasClosedCell(target, write.size);
+           });
+  }
+
   void InstrumentInAggregate(const FieldWrite& write, const Spot& spot) {
     const std::vector<Slot> slots = kept_.spots.SlotsAt(spot, write.size);
     const bool may_hold_struct =
@@ -105,6 +114,8 @@ class StoreWriter {
                       runtime_);
     } else if (is_raw) {
       Range(write, "__bastion_adopt");
+    } else if (kept_.is_guest && MayHitHostsField(write, spot)) {
+      Record(store, SHADOW_CLASS_ANY);
     } else if (MayHitWatched(write)) {
       Update(write);
     }
@@ -112,6 +123,8 @@ class StoreWriter {
 
   void Record(StoreInst& store, uint8_t shadow_class) {
     Value* value = store.getValueOperand();
+    if (shadow_class == SHADOW_CLASS_ANY && IsWord(value->getType()))
+      return Word(store, "__bastion_guest_write");
     if (!value->getType()->isPointerTy() || MayRace(store))
       return InstrumentStore(store, shadow_class, twins_, runtime_);
     Builder builder(store.getNextNode());
@@ -119,6 +132,16 @@ class StoreWriter {
     runtime_.Call(
         builder, "ctx_write_mem_word",
         {store.getPointerOperand(), twins_.At(builder, value), builder.getInt64(shadow_class)});
+  }
+
+  void Word(StoreInst& store, StringRef name) {
+    Builder builder(store.getNextNode());
+    builder.SetCurrentDebugLocation(store.getDebugLoc());
+    Value* value = store.getValueOperand();
+    runtime_.Call(
+        builder, name,
+        {store.getPointerOperand(), builder.getInt64(*SizeOfAccess(kept_.module, value->getType())),
+         twins_.At(builder, value)});
   }
 
   void Range(const FieldWrite& write, StringRef name) {
@@ -131,19 +154,13 @@ class StoreWriter {
 
   void Update(const FieldWrite& write) {
     auto& store = cast<StoreInst>(*write.at);
-    Value* value = store.getValueOperand();
-    if (!IsWord(value->getType())) return Range(write, "__bastion_refresh");
+    if (!IsWord(store.getValueOperand()->getType())) return Range(write, "__bastion_refresh");
+    LoadInst* copied = CopiedByte(store);
+    if (copied == nullptr || kept_.spots.Name(copied->getPointerOperand()).holder.owner != nullptr)
+      return Word(store, write.size == 1U ? "__bastion_update" : "__bastion_update_apart");
     Builder builder(store.getNextNode());
     builder.SetCurrentDebugLocation(store.getDebugLoc());
-    LoadInst* copied = CopiedByte(store);
-    if (copied != nullptr &&
-        kept_.spots.Name(copied->getPointerOperand()).holder.owner == nullptr) {
-      runtime_.Call(builder, "__bastion_update_copied",
-                    {write.address, copied->getPointerOperand()});
-    } else {
-      runtime_.Call(builder, write.size == 1U ? "__bastion_update" : "__bastion_update_apart",
-                    {write.address, builder.getInt64(*write.size), twins_.At(builder, value)});
-    }
+    runtime_.Call(builder, "__bastion_update_copied", {write.address, copied->getPointerOperand()});
   }
 
   const Kept& kept_;
@@ -158,7 +175,8 @@ class StoreWriter {
 void InstrumentStores(const Kept& kept, Twins& twins, Runtime& runtime) {
   StoreWriter writer(kept, twins, runtime);
   for (const FieldWrite& write : kept.cells.writes()) {
-    if (write.effect == nullptr && write.address->getType()->getPointerAddressSpace() == 0)
+    if (write.effect == nullptr && !kept.left.contains(write.at) &&
+        write.address->getType()->getPointerAddressSpace() == 0)
       writer.Instrument(write);
   }
 }

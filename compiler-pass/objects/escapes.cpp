@@ -3,11 +3,24 @@
 
 #include "compiler-pass/arguments/prototype.h"
 #include "compiler-pass/objects/points_to.h"
+#include "metadata/syscall_table.h"
 
 namespace bastion {
 
 using namespace llvm;
 using enum annotation::ParameterKind;
+
+namespace {
+
+// Whether the kernel only reads what an argument of syscall() points to.
+bool IsOnlyRead(const CallBase& call, unsigned position) {
+  const Size number = ConstantOf(call.getArgOperand(0));
+  const SensitiveCall* known = number ? FindSensitiveCall(static_cast<int>(*number)) : nullptr;
+  return known != nullptr && position - 1 < known->parameters.size() &&
+         HasPointee(known->parameters[position - 1].shape);
+}
+
+}  // namespace
 
 void PointsTo::AddForeignMemory() {
   const auto make = [&](StringRef reason) {
@@ -109,6 +122,7 @@ void PointsTo::CallUnknown(CallBase& call, StringRef name, const Function* decla
     if (!MayHoldPointer(argument->getType())) continue;
     const NodeId given = NodeOf(argument);
     char kind = call.isByValArgument(i) ? char{kReadOnlyPointer} : prototype.Parameter(i);
+    if (name == "syscall" && IsOnlyRead(call, i)) kind = kReadOnlyPointer;
     // A system function that takes an integer means a number.
     if (kind == kScalar && (!prototype.is_system() || isa<PtrToIntOperator>(argument)))
       kind = kPointer;

@@ -207,6 +207,13 @@ void Slice::JoinClasses() {
     if (IsFixedBulk(write) || MovesEntries(step.index) || fills_new_block || Frees(write)) {
       continue;
     }
+    // What may land in a host's memory must serve the host's classes too.
+    const auto is_doubted = [&](CellId cell) {
+      return points_to_.memory().DoubtOf(cell).kind != Doubt::kNone;
+    };
+    if (points_to_.world() == World::kLibrary &&
+        any_of(dependences_.CellsOf(dependences_.SpanOfWrite(step.index)), is_doubted))
+      continue;
     const std::vector<CellId> cells = TrackedCells(dependences_.SpanOfWrite(step.index));
     join(cells.front(), cells);
     classed_writes.emplace_back(step.index, cells.front());
@@ -237,6 +244,15 @@ void Slice::Finish() {
     }
   }
   JoinClasses();
+}
+
+DenseSet<const Instruction*> Slice::Writers() const {
+  DenseSet<const Instruction*> writers;
+  for (const StepId id : order_) {
+    const Step& step = dependences_.step(id);
+    if (step.kind == Step::kWrite) writers.insert(points_to_.writes()[step.index].at);
+  }
+  return writers;
 }
 
 std::vector<GlobalVariable*> Slice::Globals() {

@@ -29,6 +29,8 @@ class Slice final : public Tracking {
   ShadowRead ReadOf(llvm::LoadInst& load) override { return Describe(dependences_.ReadOf(load)); }
   ShadowRead ReadOf(const Pointee& pointee) override { return Describe(StepOf(pointee)); }
   void InstrumentWrites(Twins& twins, Runtime& runtime) override;  // In shadow_writes.cpp.
+  // The stores and library calls that InstrumentWrites deals with.
+  llvm::DenseSet<const llvm::Instruction*> Writers() const;
 
  private:
   bool Has(StepId id) const { return members_.contains(id); }

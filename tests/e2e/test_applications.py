@@ -9,6 +9,7 @@ import pytest
 from benchmarks import recipes
 from benchmarks.toolchain import PROTECTED
 from benchmarks.vsftpd import Vsftpd
+from grades import assert_well_graded
 
 pytestmark = pytest.mark.applications
 
@@ -30,6 +31,16 @@ def test_vsftpd_transfers(workspace, own_filter):
         report = server.stop()
     assert report.clean, server.output()
     assert {"accept", "bind", "connect", "setuid"} <= report.summary["calls"].keys()
+
+
+def test_vsftpd_is_well_graded(workspace):
+    assert_well_graded(workspace, recipes.build(recipes.VSFTPD, PROTECTED) / "vsftpd")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("program", ["speedtest1", "threadtest3", "mptester"])
+def test_sqlite_is_well_graded(workspace, program):
+    assert_well_graded(workspace, recipes.build(recipes.SQLITE, PROTECTED) / program)
 
 
 @pytest.mark.long

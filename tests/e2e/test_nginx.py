@@ -9,6 +9,7 @@ from benchmarks.report import VIOLATION_STATUS
 from benchmarks.server import HOST
 from benchmarks.toolchain import PLAIN, PROTECTED
 from benchmarks.wrk import Load
+from grades import assert_well_graded
 from harness import EVERY_IDENTITY
 
 pytestmark = pytest.mark.applications
@@ -96,7 +97,7 @@ def test_upgrades_its_binary_under_load(built, workspace):
 
 
 def test_a_changed_binary_path_is_blocked(built, workspace):
-    with Nginx(built, workspace.path, monitor=[], daemon=True, dynamic_module=False) as server:
+    with Nginx(built, workspace.path, monitor=[], daemon=True) as server:
         marker = redirect_upgrade(server)
         server.wait_until(lambda: marker.exists() or not server.alive(), "either outcome")
         assert not marker.exists()
@@ -105,8 +106,12 @@ def test_a_changed_binary_path_is_blocked(built, workspace):
     assert (violation["context"], violation["syscall"]) == ("arguments", "execve")
 
 
+def test_nearly_all_arguments_are_checked(built, workspace):
+    assert_well_graded(workspace, built / "objs" / "nginx")
+
+
 def test_an_unchanged_binary_path_passes_its_check(built, workspace):
-    with Nginx(built, workspace.path, monitor=STRICT, daemon=True, dynamic_module=False) as server:
+    with Nginx(built, workspace.path, monitor=STRICT, daemon=True) as server:
         server.upgrade()
         assert server.get("/zone/index.html") == server.get("/proxy/index.html")
         report = assert_stops_cleanly(server)

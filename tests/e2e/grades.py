@@ -1,0 +1,28 @@
+"""What the grades of an application's arguments must come to."""
+
+import json
+
+from benchmarks.toolchain import MONITOR
+
+LEAST_SHARE = 0.9
+IDS = {"uid", "ruid", "euid", "suid", "gid", "rgid", "egid", "sgid"}
+
+
+def assert_well_graded(workspace, program):
+    command = (MONITOR.with_name("bastion-policy"), "show", "--json", program)
+    sites = json.loads(workspace.run(*command).assert_ok().stdout)["sites"]
+    arguments = [
+        (site["syscall"], argument)
+        for site in sites
+        if site["set"] != "@files"
+        for argument in site["arguments"]
+    ]
+    unchecked = [(call, each) for call, each in arguments if each["grade"] == "unchecked"]
+    assert len(unchecked) <= (1 - LEAST_SHARE) * len(arguments), unchecked
+    for call, argument in unchecked:
+        assert argument["name"] not in {*IDS, "prot"}, argument
+        assert (call, argument["name"]) != ("execve", "path"), argument
+        levels = [argument[name] for name in ("value", "pointee", "elements") if name in argument]
+        assert all(
+            each["reason"] and each["line"] for each in levels if each["grade"] == "unchecked"
+        )
