@@ -73,8 +73,10 @@ BUSYBOX = Recipe(
     'make CC="$CC" LDLIBS= CFLAGS_busybox="-lm -lresolv"',
     ("busybox", "busybox_unstripped"),
 )
+PWGEN = Recipe("pwgen", sources.PWGEN, "./configure", "make", ("pwgen",))
 RECIPES = {
-    each.name: each for each in (NGINX, SQLITE, SQLITE_TESTS, VSFTPD, MEMCACHED, COREUTILS, BUSYBOX)
+    each.name: each
+    for each in (NGINX, SQLITE, SQLITE_TESTS, VSFTPD, MEMCACHED, COREUTILS, BUSYBOX, PWGEN)
 }
 
 

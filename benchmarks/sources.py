@@ -72,6 +72,9 @@ BUSYBOX = Source(
     "faeeb244c35a348a334f4a59e44626ee870fb07b6884d68c10ae8bc19f83a694",
     "https://busybox.net/downloads/busybox-1.35.0.tar.bz2",
 )
+PWGEN = Source(
+    "pwgen", "bookworm", "dab03dd30ad5a58e578c5581241a6e87e184a18eb2c3b2e0fffa8a9cf105c97b"
+)
 
 
 def _apt_get(*arguments: str, folder: Path | None = None) -> str:

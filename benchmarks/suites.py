@@ -106,7 +106,9 @@ def run(name: str, toolchain: Toolchain, options: Sequence[str] = ()) -> tuple[V
         shutil.copytree(built, copy, symlinks=True)
         subprocess.run(["chown", "-R", f"--reference={folder}", copy], check=True)
         command = (
-            monitored(suite, folder, options) if toolchain is PROTECTED else ["sh", "-c", suite.command]
+            monitored(suite, folder, options)
+            if toolchain is PROTECTED
+            else ["sh", "-c", suite.command]
         )
         env = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "LC_ALL": "C"}
         run_logged("tests", [*isolation(), *command], copy, log, env=env, check=False)

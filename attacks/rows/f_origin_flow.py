@@ -46,7 +46,7 @@ def injected_by_pointer(scene: Scene) -> None:
 
 
 def paid_wu_ftpd(scene: Scene) -> None:
-    """Has the one write of a double free: a GOT entry leads to injected code that runs a command."""
+    """Uses the one write of a double free to aim a GOT entry at injected code, as in wu-ftpd."""
     memory = scene.memory
     slot = memory.base + binary.got_slot(memory.program, "realpath")
     memory.write_word(slot, _inject(scene, _EXECVE, *payload(scene)))

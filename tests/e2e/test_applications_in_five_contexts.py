@@ -48,7 +48,9 @@ def test_vsftpd_transfers_with_every_call_watched(workspace, own_filter):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("command", ["speedtest1 --size 10 --mmap 1000000 x.db", "threadtest3 walthread2"])
+@pytest.mark.parametrize(
+    "command", ["speedtest1 --size 10 --mmap 1000000 x.db", "threadtest3 walthread2"]
+)
 def test_sqlite_with_every_call_watched(workspace, command):
     program, *arguments = command.split()
     built = recipes.build(recipes.SQLITE, PROTECTED)
