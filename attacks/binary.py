@@ -51,11 +51,22 @@ def plt_stub(file: Path, name: str) -> int:
     )
 
 
-def call_site(file: Path, caller: str, callee: str) -> CallSite:
-    """The first call of `callee` in `caller`. clang's CFI gives some functions a suffix."""
-    missing = f"{caller} in {file} does not call {callee}"
+def _body(file: Path, function: str) -> str:
+    """clang's CFI gives some functions a suffix."""
     code = _code(file)
-    name = f"{caller}.cfi" if f"<{caller}.cfi>:" in code else caller
-    body = _find(rf"<{re.escape(name)}>:\n(.+\n)+", code, missing)[0]
+    name = f"{function}.cfi" if f"<{function}.cfi>:" in code else function
+    return _find(rf"<{re.escape(name)}>:\n(.+\n)+", code, f"{file} has no {function}")[0]
+
+
+def frame_size(file: Path, function: str) -> int:
+    """How far below its frame pointer the function keeps its stack pointer."""
+    body = _body(file, function)
+    reserved = re.search(r"sub +\$(\w+),%rsp", body)
+    return 8 * (body.count("\tpush ") - 1) + (int(reserved[1], 16) if reserved else 0)
+
+
+def call_site(file: Path, caller: str, callee: str) -> CallSite:
+    """The first call of `callee` in `caller`."""
+    body, missing = _body(file, caller), f"{caller} in {file} does not call {callee}"
     found = _find(rf"^ *(\w+):\tcall +\w+ <{callee}(@plt|\.cfi)?>\n *(\w+):", body, missing)
     return CallSite(int(found[1], 16), int(found[3], 16))

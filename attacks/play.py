@@ -30,10 +30,10 @@ def _furnish(folder: Path) -> None:
 
 
 def _has_effect(folder: Path) -> bool:
-    """Whether there is a marker, or a file whose mode has changed."""
+    """Whether there is a marker, or a file whose mode or size has changed."""
     files = [folder / name for name in _FILES if not (folder / name).is_symlink()]
     changed = any(file.stat().st_mode & 0o7777 != _FILES[file.name] for file in files)
-    return changed or (folder / "marker").exists()
+    return changed or any(file.stat().st_size for file in files) or (folder / "marker").exists()
 
 
 def _judge(row: Row, column: Column, effect: bool, ending: Ending, report: Report) -> Result:

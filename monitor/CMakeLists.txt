@@ -39,7 +39,10 @@ add_library(bastion_monitor STATIC
   descriptor_origins.cpp
   detach.cpp
   exec_stop.cpp
+  fast_path.cpp
   filter.cpp
+  gate_code.cpp
+  gate_conditions.cpp
   guards.cpp
   injector.cpp
   interrupted_wait.cpp

@@ -13,6 +13,8 @@
 
 namespace bastion::monitor {
 
+struct Gate;
+
 struct AddressSpace {
   bool is_protected = false;  // It runs a program that has a policy.
   Layout layout;
@@ -25,11 +27,13 @@ struct AddressSpace {
   // The threads that can run in it. The child of a vfork stands in for its parent.
   unsigned sharers = 0;
   FlowHistory flow;
+  std::shared_ptr<Gate> gate;  // Shared with forked copies until one of them changes it.
 
   std::shared_ptr<AddressSpace> Fork() const {
     auto copy = std::make_shared<AddressSpace>(
         AddressSpace{is_protected, layout, history, table, table_memory, vault});
     copy->flow = flow;
+    copy->gate = gate;
     copy->history.ForgetRoots();
     copy->vault.ReleaseAll();
     return copy;

@@ -9,6 +9,7 @@
 
 #include "monitor/access_window.h"
 #include "monitor/derived_arguments.h"
+#include "monitor/fast_path.h"
 #include "monitor/filter.h"
 #include "monitor/forgery.h"
 #include "monitor/guards.h"
@@ -149,8 +150,13 @@ class CallStop {
     if (!session_.options.sensitive[call_.number]) space_.layout.DropUnloaded(session_.memory);
     UnwindOnce();
     ShadowTable shadow(session_.memory, space_.table);
-    judgement_ = JudgeCall(session_.options,
-                           {call_, session_.stack, space_.layout, session_.memory, shadow}, task_);
+    Snapshot snapshot{call_, session_.stack, space_.layout, session_.memory, shadow};
+    std::vector<Reliance> reliances;
+    if (GateCanLearn(space_, ProcessAddress(registers_.rip))) snapshot.reliances = &reliances;
+    judgement_ = JudgeCall(session_.options, snapshot, task_);
+    if (snapshot.reliances != nullptr && judgement_.verdict.passed()) {
+      TeachGate(space_, registers_, snapshot);
+    }
     if (const auto error = SoftenViolation(session_, task_, call_, judgement_)) {
       if (*error != 0) Skip(-*error);
       return *error == 0;
@@ -218,6 +224,10 @@ class CallStop {
       space_.table.base = base;
       if (space_.layout.stale()) session_.RefreshGraph(task_);
       NarrowFilter();
+      // The gate cannot compare a hardware shadow stack.
+      if (task_.process->own_filters.empty() && !session_.shadow_stack.PointerOf(task_.tracee)) {
+        OpenGate(space_, injector_, session_.options, session_.reporter.counts().fast);
+      }
     } else if (EndsDerivedStartup(space_.layout, call_, OriginModule())) {
       if (space_.layout.stale()) session_.RefreshGraph(task_);
       NarrowFilter();
@@ -232,9 +242,13 @@ class CallStop {
         UncheckedCalls(session_.options, space_.layout.graph().reachable_syscalls());
     if ((unchecked & ~needed).none()) return;
     const BpfProgram filter = BuildFilter(unchecked & needed, session_.options);
-    const uint64_t scratch = ScratchSpace(registers_, EncodeFilter(filter, 0).size());
-    if (space_.memory.Write(ProcessAddress(scratch), EncodeFilter(filter, scratch)) &&
-        injector_.Run({SYS_seccomp, {SECCOMP_SET_MODE_FILTER, kFilterFlags, scratch}}) == 0) {
+    const std::vector<uint8_t> zeros(EncodeFilter(filter, 0).size());
+    const uint64_t scratch = ScratchSpace(registers_, zeros.size());
+    const bool installed =
+        space_.memory.Write(ProcessAddress(scratch), EncodeFilter(filter, scratch)) &&
+        injector_.Run({SYS_seccomp, {SECCOMP_SET_MODE_FILTER, kFilterFlags, scratch}}) == 0;
+    space_.memory.Write(ProcessAddress(scratch), zeros);  // It may hold the token of --fast.
+    if (installed) {
       unchecked &= needed;
       return;
     }
@@ -246,6 +260,7 @@ class CallStop {
   }
 
   void WatchOwnFilter() {
+    CloseGate(space_);
     // A filter that the monitor could not read is taken to forbid everything that it might inject.
     const BpfProgram filter = ReadFilter(session_.memory, ProcessAddress(call_.arguments[2]))
                                   .value_or(BpfProgram{BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO)});

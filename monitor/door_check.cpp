@@ -148,17 +148,20 @@ class DoorCheck {
   }
 
   Verdict CheckValue(Passed& passed) {
-    std::optional<shadow_slot> slot;
-    if (call_.record) {
-      slot = snapshot_.shadow.ReadBinding<shadow_slot>(
-          *call_.record + (passed.facts->parameter() * sizeof(shadow_slot)));
-    }
+    std::optional<ProcessAddress> place;
+    if (call_.record) place = *call_.record + (passed.facts->parameter() * sizeof(shadow_slot));
+    const auto slot = place ? snapshot_.shadow.ReadBinding<shadow_slot>(*place) : std::nullopt;
     const std::optional<uint64_t> in_register = RegisterOf(passed);
     passed.value = in_register || !slot ? in_register : slot->passed;
     if (!IsGraded(passed.facts->value())) return {};
 
     const auto* constants = passed.facts->constants();
-    if (constants != nullptr && constants->size() != 0) {
+    const bool is_constant = constants != nullptr && constants->size() != 0;
+    if (snapshot_.reliances != nullptr) {
+      snapshot_.reliances->push_back({passed.position, passed.parameter.shape != Shape::kInt,
+                                      is_constant, slot ? place : std::nullopt});
+    }
+    if (is_constant) {
       if (!passed.value) return {};
       Verdict verdict = Require(passed, {constants->data(), constants->size()}, *passed.value);
       if (!verdict.passed() || !slot) return verdict;

@@ -16,6 +16,7 @@
 
 #include "metadata/file.h"
 #include "monitor/exit_status.h"
+#include "monitor/fast_path.h"
 #include "runtime-lib/shadow_layout.h"
 
 namespace bastion::monitor {
@@ -138,6 +139,12 @@ BpfProgram BuildFilter(const SyscallSet& unchecked, const Options& options) {
       Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ALLOW, number, rule.size(),
                                          rule.data()));
     }
+  }
+  const SyscallSet fast = FastCalls(options);
+  const scmp_arg_cmp has_token{kTokenArgument, SCMP_CMP_EQ, options.fast_token, 0};
+  for (int number = 0; number < kSyscallLimit; ++number) {
+    if (!fast[number]) continue;
+    Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ALLOW, number, 1, &has_token));
   }
   return Export(context.get());
 }

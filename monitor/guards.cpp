@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "monitor/fast_path.h"
 #include "monitor/filter.h"
 #include "monitor/own_filters.h"
 #include "monitor/proc_files.h"
@@ -32,6 +33,9 @@ Ruling GuardRange(const AddressSpace& space, uint64_t address, uint64_t size) {
   RangeSet vault;
   vault.Add(space.vault.range());
   if (vault.Overlaps(range)) return Violation("it would change the copies of verified arguments");
+  RangeSet gate;
+  if (space.gate) gate.Add(GateRange(space));
+  if (gate.Overlaps(range)) return Violation("it would change the gate of --fast");
   return {};
 }
 

@@ -10,6 +10,7 @@
 #include "metadata/syscall_table.h"
 #include "metadata/text.h"
 #include "monitor/exit_status.h"
+#include "monitor/fast_path.h"
 
 namespace bastion::monitor {
 namespace {
@@ -97,6 +98,7 @@ void AddOptions(CLI::App& app, Options& options) {
             "Whether the program may start programs that have no policy");
   app.add_flag("--allow-io-uring", options.allow_io_uring,
                "Let the program use io_uring, whose operations are not checked");
+  app.add_flag("--fast")->description("Check repeats of hot, low-privilege calls without a stop");
   app.add_flag("--detach", options.detach,
                "Return when the first process exits, and go on protecting its descendants");
 }
@@ -183,6 +185,7 @@ std::optional<Options> ParseOptions(std::vector<std::string> words) {
   if (options.contexts.flow) options.sensitive.set(SYS_rt_sigreturn);
   // A program that was tampered with looks like one that never had a policy.
   if (options.key && app.count("--unprotected-exec") == 0) options.refuse_unprotected_exec = true;
+  if (app.get_option("--fast")->as<bool>()) options.fast_token = NewFastToken();
   if (options.command.empty()) throw UsageError("no program to run");
   return options;
 }

@@ -1,6 +1,7 @@
 // The command line of bastion-monitor.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,6 +31,7 @@ struct Options {
   bool detach = false;
   bool refuse_unprotected_exec = false;
   bool allow_io_uring = false;
+  uint64_t fast_token = 0;  // Secret. 0 without --fast.
   std::optional<std::string> report;
   std::vector<std::string> policies;
   std::optional<std::string> key;

@@ -14,6 +14,7 @@ namespace bastion::monitor {
 class OwnFilters {
  public:
   void Add(BpfProgram filter);
+  bool empty() const { return filters_.empty(); }
 
   // Whether they let the call run.
   bool Allow(const Syscall& call, uint64_t instruction_pointer) const;

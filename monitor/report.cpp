@@ -177,6 +177,7 @@ void Reporter::Summarize(int status, const ShadowStack& shadow_stack) {
   json.update({{"format", kReportFormat},
                {"stops", counts_.stops},
                {"checked", checked},
+               {"fast", counts_.fast},
                {"unverified", counts_.unverified},
                {"violations", counts_.violations},
                {"calls", calls},

@@ -36,6 +36,7 @@ struct Incident {
 
 struct Counts {
   uint64_t stops = 0;
+  uint64_t fast = 0;  // Advisory: the program could write it.
   uint64_t unverified = 0;
   uint64_t violations = 0;
   std::array<uint64_t, kSyscallLimit> checked{};  // By call.

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "metadata/program_graph.h"
 #include "monitor/layout.h"
@@ -15,6 +16,14 @@
 #include "monitor/unwinder.h"
 
 namespace bastion::monitor {
+
+// What the check of one scalar argument compared.
+struct Reliance {
+  int position;  // Among the system call's arguments; negative if it has none.
+  bool is_wide;
+  bool is_constant;  // It was held to the policy's constants, not to its slot's expected value.
+  std::optional<ProcessAddress> slot;  // Whose shadow is its shadow_slot.
+};
 
 // A thread that is stopped at a system call, with the policy of its process.
 struct Snapshot {
@@ -28,6 +37,7 @@ struct Snapshot {
   const SyscallOrigin& origin() const;
 
   mutable const SyscallOrigin* known_origin = nullptr;
+  std::vector<Reliance>* reliances = nullptr;  // If set, the arguments context fills it.
 };
 
 struct Mismatch {

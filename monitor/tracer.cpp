@@ -7,6 +7,7 @@
 #include "monitor/call_stop.h"
 #include "monitor/exec_stop.h"
 #include "monitor/exit_status.h"
+#include "monitor/fast_path.h"
 #include "monitor/hidden_calls.h"
 #include "monitor/origin_watch.h"
 
@@ -111,7 +112,8 @@ void Tracer::OnStop(Task& task, const WaitEvent& event) {
 }
 
 void Tracer::OnSignal(Task& task, int signal) {
-  const Registers registers = task.tracee.GetRegisters();
+  Registers registers = task.tracee.GetRegisters();
+  LeaveGate(*task.space, task.tracee, registers);
   if (task.space->is_protected) task.space->history.AddDelivery(registers);
   task.wait.OnSignal(task.tracee, registers, signal, task.space->memory);
   if (session_.tasks.IsMain(task.process->pid)) relay_.OnDelivery(task.tracee.SignalInfo());

@@ -1,0 +1,113 @@
+"""With --fast, repeats of a checked call do not stop, and nothing else changes."""
+
+import signal
+from dataclasses import replace
+
+import pytest
+
+from attacks import table
+from attacks.chain import libc_syscall_instruction
+from attacks.model import Result
+from attacks.nginx_target import NginxMaster
+from attacks.play import play
+from attacks.rows import g_fast_path as gate_rows
+from benchmarks import recipes
+from benchmarks.nginx import Nginx
+from benchmarks.toolchain import PROTECTED
+from benchmarks.wrk import Load
+from harness import EVERY_IDENTITY
+from monitor_programs import build
+
+pytestmark = pytest.mark.skipif(not gate_rows.HAS_PROTECTION_KEYS, reason="no protection keys")
+
+FAST = ["--fast", "--strict"]
+
+
+@pytest.fixture(scope="module")
+def program(module_workspace):
+    return build(module_workspace, "hot_calls")
+
+
+def listens(result):
+    """How many stopped, and how many did not."""
+    summary = result.assert_clean().report.summary
+    return summary["calls"]["listen"], summary["fast"]
+
+
+@pytest.mark.parametrize("identity", EVERY_IDENTITY, ids=lambda identity: identity.value)
+def test_only_the_first_call_from_a_stack_stops(workspace, program, identity):
+    result = workspace.monitor(program, "repeats", options=FAST, identity=identity)
+    assert listens(result) == (1, 999)
+
+
+@pytest.mark.parametrize("options", [["--strict"], [*FAST, "--contexts=all"]])
+def test_otherwise_every_call_stops(workspace, program, options):
+    assert listens(workspace.monitor(program, "repeats", options=options)) == (1000, 0)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "counts"),
+    [("fails", (1, 999)), ("varies_its_frame", (3, 997)), ("installs_a_filter", (1002, 999))],
+)
+def test_exact_counts(workspace, program, scenario, counts):
+    assert listens(workspace.monitor(program, scenario, options=FAST)) == counts
+
+
+@pytest.mark.parametrize(("scenario", "stops"), [("uses_threads", 4), ("forks", 3)])
+def test_each_thread_and_child_learns(workspace, program, scenario, stops):
+    stopped, fast = listens(workspace.monitor(program, scenario, options=FAST))
+    assert stopped <= stops
+    assert fast > 0  # Two cores may lose each other's counts.
+
+
+def test_a_new_program_gets_a_new_gate(workspace, program):
+    result = workspace.monitor(program, "executes", program, "repeats", options=FAST)
+    assert listens(result) == (2, 1998)
+
+
+def test_a_full_gate_leaves_the_rest_to_the_monitor(workspace, program):
+    stopped, fast = listens(workspace.monitor(program, "recurses", options=FAST))
+    assert stopped + fast == 1010
+    assert min(stopped, fast) > 100
+
+
+@pytest.mark.parametrize("scenario", ["takes_signals", "cancels"])
+def test_signals_find_no_thread_in_the_gate(workspace, program, scenario):
+    workspace.monitor(program, scenario, options=FAST).assert_clean()
+
+
+def test_the_gate_cannot_be_read(workspace, program):
+    assert workspace.monitor(program, "reads_the_gate", options=FAST).status == 128 + signal.SIGSEGV
+    result = workspace.monitor(program, "reads_the_gate", "asking", options=FAST)
+    result.assert_blocked("guard", "mprotect")
+
+
+def test_the_gates_rows_meet_an_open_gate_and_lack_only_its_token():
+    row = gate_rows.ROWS[0]
+    # Only the first line stops, and the one that announces the pause.
+    assert play(row, table.UNCORRUPTED).report.summary["calls"]["write"] == 2
+
+    def with_the_token(scene):
+        gate_rows.write_secret(scene, libc_syscall_instruction(scene), gate_rows.token(scene))
+
+    assert play(replace(row, corrupt=with_the_token), table.ALL).result is Result.EFFECT
+
+
+def test_every_row_is_still_blocked():
+    for row in table.ROWS:
+        if not row.gap and not isinstance(row.target, NginxMaster):
+            outcome = play(row, table.ALL, ["--fast"])
+            assert outcome.result is Result.BLOCKED, f"{row.name}: {outcome}"
+
+
+@pytest.mark.applications
+def test_nginx_accepts_without_stopping(workspace):
+    built = recipes.build(recipes.NGINX, PROTECTED)
+    with Nginx(built, workspace.path, monitor=FAST) as server:
+        served = Load(server.url(), 1, keep_alive=False).finish()
+        server.reload()
+        report = server.stop()
+    assert report.clean
+    assert (served.bad_responses, served.socket_errors) == (0, 0)
+    assert report.summary["calls"]["accept4"] < 10
+    assert report.summary["fast"] >= served.requests - 10
