@@ -154,6 +154,7 @@ class CallStop {
     std::vector<Reliance> reliances;
     if (GateCanLearn(space_, ProcessAddress(registers_.rip))) snapshot.reliances = &reliances;
     judgement_ = JudgeCall(session_.options, snapshot, task_);
+    if (shadow.saw_unwatched()) ++session_.reporter.counts().unwatched;
     if (snapshot.reliances != nullptr && judgement_.verdict.passed()) {
       TeachGate(space_, registers_, snapshot);
     }

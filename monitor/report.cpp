@@ -179,6 +179,7 @@ void Reporter::Summarize(int status, const ShadowStack& shadow_stack) {
                {"checked", checked},
                {"fast", counts_.fast},
                {"unverified", counts_.unverified},
+               {"unwatched", counts_.unwatched},
                {"violations", counts_.violations},
                {"calls", calls},
                {"status", status},

@@ -38,6 +38,7 @@ struct Counts {
   uint64_t stops = 0;
   uint64_t fast = 0;  // Advisory: the program could write it.
   uint64_t unverified = 0;
+  uint64_t unwatched = 0;  // Checks of bytes that lay where a large program does not watch.
   uint64_t violations = 0;
   std::array<uint64_t, kSyscallLimit> checked{};  // By call.
 };
