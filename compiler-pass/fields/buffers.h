@@ -59,8 +59,10 @@ class Buffers {
   // The calls through which a function was entered, so that it is left through the same.
   using Frames = std::vector<llvm::CallBase*>;
   using Pointer = std::pair<llvm::Value*, Frames>;
+  static constexpr size_t kMostFrames = 3;
   class Follower;
 
+  std::optional<Trace> FollowFrom(const Pointer& pointer, size_t limit);
   std::vector<std::pair<const FieldWrite*, Frames>> WritesInto(const Trace& trace,
                                                                std::vector<llvm::Value*>* loaded);
   std::optional<unsigned> SizeParameter(const llvm::Function& function);

@@ -46,8 +46,17 @@ class FieldSlice final : public Tracking {
   using Step = std::variant<llvm::Value*, Slot, const FieldWrite*>;
   struct Walk;
 
+  // In steps of following a pointer.
+  static constexpr size_t kMostForPointee = 4000;
+  static constexpr size_t kMostForNumber = 400;
+
+  // reads.cpp
   const Read& Classify(llvm::LoadInst& load);
   void ClassifyBuffer(llvm::LoadInst& load, Read& read);
+  bool IsLoose(const Holder& holder);
+  bool IsLoose(const Origins& origins);
+  bool IsPrivate(const Origins& origins);
+
   size_t Cost(const Step& step);
   void Expand(const Step& step, Walk& walk);
   void ExpandValue(llvm::Value* value, Walk& walk);
@@ -56,9 +65,6 @@ class FieldSlice final : public Tracking {
   void Commit(const Walk& walk, bool is_source);
   void Track(const Holder& holder);
   void Watch(const Trace& trace, bool is_pointee);
-  bool IsLoose(const Holder& holder);
-  bool IsLoose(const Origins& origins);
-  bool IsPrivate(const Origins& origins);
 
   llvm::Module& module_;
   Structs structs_;

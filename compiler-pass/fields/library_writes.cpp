@@ -1,21 +1,15 @@
-// The instrumentation of what libraries, and the kernel, write for a large program.
+// The instrumentation of what a large program's library calls write, where that is known.
 #include <llvm/IR/IntrinsicInst.h>
 #include <sys/mman.h>
 
 #include "compiler-pass/arguments/effects.h"
-#include "compiler-pass/arguments/prototype.h"
-#include "compiler-pass/fields/field_writes.h"
-#include "runtime-lib/bastion_runtime.h"
+#include "compiler-pass/fields/library_site.h"
 #include "runtime-lib/shadow_layout.h"
 
 namespace bastion {
 namespace {
 
 using namespace llvm;
-
-// How far a function may write through a pointer that comes with no length.
-constexpr uint64_t kLongestText = 4096;
-constexpr uint64_t kLargestOutput = 256;
 
 // Whether a write of varying size is to an array that ends before its struct does. What overflows
 // it must not pass for a write to the rest.
@@ -26,26 +20,18 @@ bool IsBounded(const FieldWrite& write, const Spot& spot) {
          (holder.owner == nullptr || holder.field + 1 < holder.owner->getNumElements());
 }
 
-class LibraryWriter {
+class LibraryWriter : LibrarySite {
  public:
   LibraryWriter(const Kept& kept, const TypedCalls::LibraryCall& library, Twins& twins,
                 Runtime& runtime)
-      : kept_(kept),
-        library_(library),
-        call_(*library.call),
-        twins_(twins),
-        runtime_(runtime),
-        before_(&call_),
-        after_(After(&call_)) {
-    after_.SetCurrentDebugLocation(call_.getDebugLoc());
-  }
+      : LibrarySite(kept, library, runtime), twins_(twins) {}
 
   // Returns the effect of a realloc, which must wait until nothing else needs the call.
   const Effect* Instrument() {
     const StringRef name =
         library_.declaration != nullptr ? LibraryName(library_.declaration->getName()) : "";
     if (InstrumentMapping(name) || InstrumentScatter(name)) return nullptr;
-    if (library_.model == nullptr) InstrumentUnknown();
+    if (library_.model == nullptr) InstrumentUnknownCall(kept_, library_, runtime_);
     if (library_.model != nullptr && library_.model->reorders != kNoParameter &&
         call_.arg_size() > 2) {
       Value* size = before_.CreateMul(ToWord(before_, call_.getArgOperand(1)),
@@ -63,14 +49,6 @@ class LibraryWriter {
   }
 
  private:
-  // Null, which the runtime ignores, if a call through a pointer went to another function.
-  Value* IfCalled(Builder& builder, Value* address) {
-    if (!IsIndirect(call_) || library_.declaration == nullptr) return address;
-    return builder.CreateSelect(
-        builder.CreateICmpEQ(call_.getCalledOperand(), library_.declaration), address,
-        ConstantPointerNull::get(builder.getPtrTy()));
-  }
-
   bool InstrumentMapping(StringRef name) {
     if (!call_.getType()->isPointerTy()) return false;
     if ((name == "mmap" || name == "mmap64") && call_.arg_size() == 6) {
@@ -251,108 +229,7 @@ class LibraryWriter {
     }
   }
 
-  // A stream such as zlib's holds each buffer as a pointer, with its length next.
-  void RefreshStream(Value* pointer) {
-    const Spot spot = kept_.spots.Name(pointer);
-    Type* type =
-        spot.kind == Spot::kHolder && !spot.is_in_system_struct ? spot.holder.type() : nullptr;
-    for (User* user : type == nullptr && !isa<Constant>(pointer) ? to_vector(pointer->users())
-                                                                 : SmallVector<User*>()) {
-      const auto* gep = dyn_cast<GetElementPtrInst>(user);
-      if (gep != nullptr && gep->getParent() == call_.getParent())
-        type = gep->getSourceElementType();
-    }
-    auto* stream = dyn_cast_or_null<StructType>(type);
-    if (stream == nullptr || !kept_.spots.structs().IsSystem(kept_.spots.structs().Of(stream)) ||
-        stream->getName().contains("std::"))
-      return;
-    for (unsigned i = 0; i + 1 < stream->getNumElements(); ++i) {
-      Type* length = stream->getElementType(i + 1);
-      if (!stream->getElementType(i)->isPointerTy() ||
-          (!length->isIntegerTy(32) && !length->isIntegerTy(64)))
-        continue;
-      Value* buffer =
-          before_.CreateLoad(before_.getPtrTy(), before_.CreateStructGEP(stream, pointer, i));
-      Value* size = before_.CreateLoad(length, before_.CreateStructGEP(stream, pointer, i + 1));
-      runtime_.Call(after_, "__bastion_refresh_unsized", {buffer, size});
-    }
-  }
-
-  // iconv and its like are given a pointer to the pointer that they write through.
-  void RefreshCursor(Value* cursor) {
-    const auto is_pointer = [](const Spot& spot) {
-      return spot.kind == Spot::kHolder && spot.holder.type()->isPointerTy();
-    };
-    if (IsIndirect(call_) || none_of(kept_.spots.Resolve(cursor), is_pointer)) return;
-    Value* buffer = runtime_.Call(before_, "__bastion_pointer_at", {cursor});
-    runtime_.Call(after_, "__bastion_refresh_unsized",
-                  {buffer, after_.getInt64(BASTION_LARGEST_WATCHED)});
-  }
-
-  void InstrumentUnknown() {
-    const Prototype prototype(library_.declaration);
-    Value* allocated = nullptr;
-    for (const Use& argument : call_.args()) {
-      const unsigned position = argument.getOperandNo();
-      if (argument->getType()->isIntegerTy(64) || argument->getType()->isIntegerTy(32)) {
-        Value* factor = after_.CreateBinaryIntrinsic(Intrinsic::umax, ToWord(after_, argument),
-                                                     after_.getInt64(1));
-        const bool is_size = argument->getType()->isIntegerTy(64);
-        if (is_size)
-          allocated = allocated != nullptr ? after_.CreateMul(allocated, factor) : factor;
-      }
-      const char kind = prototype.Parameter(position);
-      const bool may_write = kind == annotation::kText || kind == annotation::kVoidPointer ||
-                             kind == annotation::kPointer;
-      if (!argument->getType()->isPointerTy() || !may_write ||
-          isa<ConstantData, Function>(argument.get()) || call_.isByValArgument(position))
-        continue;
-      const bool has_length = kind != annotation::kPointer && IsLength(call_, position + 1);
-      Value* size =
-          has_length ? call_.getArgOperand(position + 1)
-                     : after_.getInt64(kind == annotation::kText ? kLongestText : kLargestOutput);
-      const Spot spot = kept_.spots.Name(argument);
-      if (kept_.is_guest && spot.kind == Spot::kHolder &&
-          kept_.ClassOf(spot.holder) == SHADOW_CLASS_ANY) {
-        runtime_.Call(
-            after_, "__bastion_adopt",
-            {argument, after_.getInt64(kept_.spots.structs().SizeOf(spot.holder.type()))});
-        continue;
-      }
-      const bool is_message =
-          isa<ConstantInt>(size) && kind == annotation::kVoidPointer && kept_.has_fields();
-      if (has_length && spot.kind == Spot::kElsewhere &&
-          (is_message || ReturnsHandle(call_, prototype))) {
-        runtime_.Call(after_, "__bastion_disown", {IfCalled(after_, argument), size});
-      } else if (kept_.watches_anything() &&
-                 (spot.kind != Spot::kStruct || kind == annotation::kPointer)) {
-        if (spot.kind == Spot::kHolder && !has_length &&
-            kept_.spots.structs().SizeOf(spot.holder.type()) > 1)
-          size = after_.getInt64(kept_.spots.structs().SizeOf(spot.holder.type()));
-        runtime_.Call(after_, "__bastion_refresh_unsized", {IfCalled(after_, argument), size});
-        if (kept_.watches_bytes && kind == annotation::kPointer && !IsIndirect(call_))
-          RefreshStream(argument);
-        if (kept_.watches_bytes && kind == annotation::kPointer) RefreshCursor(argument);
-      }
-    }
-    // strtok goes on writing to a string that it was given before.
-    if (kept_.watches_anything() && call_.getType()->isPointerTy() &&
-        prototype.Result() == annotation::kText)
-      runtime_.Call(after_, "__bastion_refresh_unsized",
-                    {IfCalled(after_, &call_), after_.getInt64(kLongestText)});
-    // A library's allocator may fill its block, with zeros or with what was in another.
-    if (allocated != nullptr && kept_.has_fields() && call_.getType()->isPointerTy() &&
-        prototype.Result() == annotation::kVoidPointer)
-      runtime_.Call(after_, "__bastion_disown", {IfCalled(after_, &call_), allocated});
-  }
-
-  const Kept& kept_;
-  const TypedCalls::LibraryCall& library_;
-  CallBase& call_;
   Twins& twins_;
-  Runtime& runtime_;
-  Builder before_;
-  Builder after_;
 };
 
 }  // namespace

@@ -1,0 +1,103 @@
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <cstring>
+#include <random>
+#include <vector>
+
+#include "runtime-lib/bastion_runtime.h"
+#include "runtime-lib/shadow_layout.h"
+
+namespace {
+
+constexpr uint64_t kField = 9;
+
+// Real memory, since these functions read what they describe.
+class WatchedTest : public testing::Test {
+ protected:
+  static constexpr size_t kSize = 3 * SHADOW_PAGE_SIZE;
+
+  void SetUp() override {
+    __bastion_start();
+    void* mapped = mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    bytes_ = static_cast<uint8_t*>(mapped);
+  }
+  void TearDown() override {
+    __bastion_unmapped(bytes_, kSize);
+    munmap(bytes_, kSize);
+  }
+
+  bool IsDamaged(size_t at, size_t size) const {
+    return __bastion_watched_damaged(bytes_ + at, size) != 0;
+  }
+  bool FieldHolds(size_t at) const {
+    return ctx_read_mem(bytes_ + at, 1, bytes_[at], kField) == bytes_[at];
+  }
+
+  uint8_t* bytes_ = nullptr;
+};
+
+TEST_F(WatchedTest, OnlyWatchedBytesCanBeDamaged) {
+  __bastion_watch(bytes_, 8);
+  bytes_[8] = 1;
+  EXPECT_FALSE(IsDamaged(0, 16));
+  bytes_[7] = 1;
+  EXPECT_TRUE(IsDamaged(0, 16));
+  __bastion_update(bytes_ + 7, 1, 1);
+  EXPECT_FALSE(IsDamaged(0, 16));
+}
+
+TEST_F(WatchedTest, AnUnnamedWriteLeavesAFieldAlone) {
+  ctx_write_mem(bytes_, 1, 0, kField);
+  bytes_[0] = 1;
+  __bastion_update(bytes_, 1, 1);
+  __bastion_refresh(bytes_, 1, 0);
+  EXPECT_FALSE(FieldHolds(0));
+}
+
+TEST_F(WatchedTest, ACopiedByteCarriesItsDamage) {
+  __bastion_watch(bytes_, 2);
+  bytes_[1] = bytes_[0] = 1;
+  __bastion_update_copied(bytes_ + 1, bytes_);
+  EXPECT_TRUE(IsDamaged(1, 1));
+}
+
+// Whatever their sizes and overlap, copies move damage exactly as memmove moves bytes.
+TEST_F(WatchedTest, MovesFollowAModel) {
+  std::mt19937 random(1);
+  std::vector<uint8_t> is_damaged(kSize);
+  __bastion_watch(bytes_, kSize);
+  for (int round = 0; round < 300; ++round) {
+    const size_t size = random() % (round % 2 == 0 ? 40 : 5000);
+    const size_t from = random() % (kSize - size - 20);
+    const size_t to = round % 3 == 0 ? from + (random() % 20) : random() % (kSize - size);
+    const size_t hit = from + (size / 2);
+    if (is_damaged[hit] == 0) ++bytes_[hit];
+    is_damaged[hit] = 1;
+    std::memmove(bytes_ + to, bytes_ + from, size);
+    std::memmove(&is_damaged[to], &is_damaged[from], size);
+    __bastion_move_bytes(bytes_ + to, bytes_ + from, size);
+    for (size_t i = 0; i < kSize; ++i) ASSERT_EQ(IsDamaged(i, 1), is_damaged[i] != 0) << round;
+  }
+}
+
+TEST_F(WatchedTest, ZerosServeAFieldAndStayWatched) {
+  __bastion_watch(bytes_, 4);
+  EXPECT_FALSE(FieldHolds(0));
+  __bastion_adopt_zeros(bytes_, 8);
+  EXPECT_TRUE(FieldHolds(0) && FieldHolds(7));
+  bytes_[0] = 1;
+  EXPECT_TRUE(IsDamaged(0, 1));
+}
+
+TEST_F(WatchedTest, SharedMemoryKeepsNoEntriesUntilItIsUnmapped) {
+  __bastion_mapped(bytes_, kSize, MAP_SHARED);
+  __bastion_adopt_zeros(bytes_, kSize);
+  ctx_write_mem(bytes_, 1, 0, kField);
+  bytes_[0] = 1;
+  EXPECT_TRUE(FieldHolds(0));
+  __bastion_unmapped(bytes_, kSize);
+  EXPECT_FALSE(FieldHolds(0));
+}
+
+}  // namespace
