@@ -114,9 +114,16 @@ class Nginx(Server):
 
     def __exit__(self, *details: object) -> None:
         # A daemon has left our process group, and without the monitor nothing else would end it.
-        if self._daemon and not self.monitored and (master := self.master()):
-            os.killpg(os.getpgid(master), signal.SIGKILL)
+        if self._daemon and not self.monitored:
+            self._kill_daemons()
         super().__exit__(*details)
+
+    def _kill_daemons(self) -> None:
+        """An upgrade renames the pid file, and one that fails renames it back."""
+        for name in ("nginx.pid", "nginx.pid.oldbin", "nginx.pid"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError, ValueError):
+                master = int((self.folder / name).read_text())
+                os.killpg(os.getpgid(master), signal.SIGKILL)
 
     def alive(self) -> bool:
         detached = self._daemon and not self.monitored and self.process.poll() == 0
@@ -171,7 +178,8 @@ class Nginx(Server):
         self.wait_until(
             lambda: (
                 not any(Path(f"/proc/{pid}").exists() for pid in old_workers)
-                and not (self.folder / "nginx.pid.oldbin").exists()
+                # The new master refuses an upgrade for as long as it is the old one's child.
+                and not usage.children(old)
             ),
             "the old master to end",
         )
