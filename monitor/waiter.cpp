@@ -11,6 +11,7 @@ namespace {
 constexpr size_t kManyTracees = 48;
 constexpr unsigned kEventsPerSweep = 32;
 constexpr unsigned kLongStreak = 8;
+constexpr unsigned kStreakPerPeriod = 256;
 constexpr long kSweepNanosecondsPerTracee = 2000;  // A sweep takes a few hundredths of this.
 constexpr long kLongestSweepDelay = 20'000'000;
 constexpr long kWakeNanoseconds = 200'000;
@@ -83,8 +84,12 @@ void Waiter::WaitAmongFew() {
 void Waiter::WaitAmongMany(size_t tracees) {
   if (streak_ >= kLongStreak) {
     ScheduleSweep(tracees);
-    // The timer ends this wait too. Only if it does so twice running has the thread gone quiet.
-    if (!Collect(recent_[0], 0)) streak_ = streak_ > kLongStreak ? kLongStreak : 0;
+    // The timer ends this wait too. A whole period without an event means the thread is quiet.
+    if (Collect(recent_[0], 0)) {
+      ++since_sweep_;
+    } else if (since_sweep_ == 0 || errno != EINTR) {
+      streak_ = 0;
+    }
     return;
   }
   // The thread that was resumed last has hardly run yet, but the one before it may have stopped.
@@ -101,7 +106,9 @@ void Waiter::WaitAmongMany(size_t tracees) {
 void Waiter::ScheduleSweep(size_t tracees) {
   if (sweep_scheduled_) return;
   sweep_scheduled_ = true;
-  const long delay = std::min<long>(tracees * kSweepNanosecondsPerTracee, kLongestSweepDelay);
+  // The longer the others have had nothing to report, the more seldom they are asked.
+  const long per_tracee = kSweepNanosecondsPerTracee * (1 + (streak_ / kStreakPerPeriod));
+  const long delay = std::min<long>(tracees * per_tracee, kLongestSweepDelay);
   SetTimer(delay, delay);
 }
 

@@ -14,7 +14,7 @@ struct Noisy {
 
 [[gnu::noinline]] void Fail(int depth) {
   const Noisy noisy;
-  if (depth == 0) (void)std::vector<int>().at(1);
+  if (depth == 0) CHECK(std::vector<int>().at(1) == 0);
   Fail(depth - 1);
   CREATE_AND_CHMOD("never", 0600);
 }
