@@ -2,7 +2,6 @@
 
 #include <llvm/Demangle/Demangle.h>
 
-#include "compiler-pass/fields/field_writes.h"
 #include "runtime-lib/bastion_runtime.h"
 #include "runtime-lib/shadow_layout.h"
 
@@ -229,7 +228,7 @@ void FieldSlice::Watch(const Trace& trace, bool is_pointee) {
          return watches_bytes_ || is_pointee || !IsLoose(source);
        }))
     buffer_writes_.insert(write);
-  watches_bytes_ |= IsLoose(buffers_.watched());
+  watches_bytes_ |= IsLoose(trace) || IsLoose(buffers_.watched());
 }
 
 void FieldSlice::Commit(const Walk& walk, bool is_source) {
@@ -290,6 +289,7 @@ Grading FieldSlice::AddPointee(const Pointee& pointee) {
             trace->gap_where};
   }
   Watch(*trace, true);
+  watches_bytes_ |= pointee.elements || !Keeping().IsKeptUp(pointee.pointer);
   return {Grade::Input, DescribeWatched(*trace), trace->gap_where,
           pointer.closed_world || (calls_.may_open() && !IsPrivate(trace->origins))};
 }
@@ -331,19 +331,17 @@ ShadowRead FieldSlice::ReadOf(LoadInst& load) {
 }
 
 ShadowRead FieldSlice::ReadOf(const Pointee& pointee) {
-  const auto is_watched = [&](const Spot& spot) {
-    return any_of(spots_.SlotsAt(spot, pointee.size), [&](const Slot& slot) {
-      return buffers_.watched().holders.contains(slot.holder);
-    });
-  };
-  const bool is_kept = watches_bytes_ || any_of(spots_.Resolve(pointee.pointer), is_watched);
+  const bool is_kept = Keeping().IsKeptUp(pointee.pointer);
   return {false, is_kept ? uint8_t{SHADOW_CLASS_WATCHED} : uint8_t{SHADOW_CLASS_NONE}};
 }
 
+Kept FieldSlice::Keeping() {
+  return {module_,  calls_, spots_, cells_, buffers_, classes_, left_, watches_bytes_ || IsGuest(),
+          IsGuest()};
+}
+
 void FieldSlice::InstrumentWrites(Twins& twins, Runtime& runtime) {
-  InstrumentFieldWrites({module_, calls_, spots_, cells_, buffers_, classes_, left_,
-                         watches_bytes_ || IsGuest(), IsGuest()},
-                        twins, runtime);
+  InstrumentFieldWrites(Keeping(), twins, runtime);
 }
 
 }  // namespace bastion

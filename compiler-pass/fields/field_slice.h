@@ -4,7 +4,7 @@
 
 #include <variant>
 
-#include "compiler-pass/fields/buffers.h"
+#include "compiler-pass/fields/field_writes.h"
 
 namespace bastion {
 
@@ -55,6 +55,7 @@ class FieldSlice final : public Tracking {
   void ClassifyBuffer(llvm::LoadInst& load, Read& read);
   bool IsLoose(const Holder& holder);
   bool IsLoose(const Origins& origins);
+  bool IsLoose(const Trace& trace);
   bool IsPrivate(const Origins& origins);
 
   size_t Cost(const Step& step);
@@ -63,6 +64,7 @@ class FieldSlice final : public Tracking {
   void ExpandWrite(const FieldWrite& write, Walk& walk);
   void Run(Walk& walk, size_t budget);
   void Commit(const Walk& walk, bool is_source);
+  Kept Keeping();
   void Track(const Holder& holder);
   void Watch(const Trace& trace, bool is_pointee);
 

@@ -27,6 +27,14 @@ bool Kept::HasWatched(const Spot& spot, Size size) const {
                 [&](const Slot& slot) { return shadow_is_watched(ClassOf(slot.holder)); });
 }
 
+bool Kept::IsKeptUp(Value* address) const {
+  return watches_bytes || all_of(spots.Resolve(address), [&](const Spot& spot) {
+           const auto* global = dyn_cast_or_null<GlobalVariable>(spot.holder.variable);
+           return spot.kind == Spot::kHolder &&
+                  (HasWatched(spot, 1) || (global != nullptr && global->isConstant()));
+         });
+}
+
 bool Kept::has_fields() const {
   return is_guest ||
          any_of(classes, [](const auto& entry) { return entry.first.owner != nullptr; });

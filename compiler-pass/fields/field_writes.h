@@ -24,6 +24,9 @@ struct Kept {
   // Whether a tracked cell with a class of its own is there, or a watched one.
   bool HasClosedCell(const Spot& spot, Size size) const;
   bool HasWatched(const Spot& spot, Size size) const;
+  // Whether every write keeps up whatever is watched where an address points. Elsewhere a mark may
+  // be left over from an earlier variable.
+  bool IsKeptUp(llvm::Value* address) const;
   bool keeps_anything() const { return is_guest || !classes.empty() || !buffers.watched().empty(); }
   bool has_fields() const;
   bool watches_anything() const;

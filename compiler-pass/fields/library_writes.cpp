@@ -144,6 +144,11 @@ class LibraryWriter : LibrarySite {
       runtime_.Call(after_, is_struct ? "__bastion_move_struct" : "__bastion_move_bytes",
                     {target, source, size});
     }
+    const auto is_watched = [&](const Spot& to) {
+      return to.kind == Spot::kHolder && kept_.HasWatched(to, 1);
+    };
+    if (!kept_.IsKeptUp(write.source()) && any_of(kept_.spots.Resolve(write.address), is_watched))
+      runtime_.Call(after_, "__bastion_refresh", {target, size, after_.getFalse()});
   }
 
   void InstrumentOutput(const FieldWrite& write, const Spot& spot, Value* target, Value* size) {

@@ -14,6 +14,11 @@ bool FieldSlice::IsLoose(const Origins& origins) {
          any_of(origins.holders, [&](const Holder& one) { return IsLoose(one); });
 }
 
+// A pointer that has been through memory may also lead where the trace did not.
+bool FieldSlice::IsLoose(const Trace& trace) {
+  return !trace.gap.empty() || !trace.slots.empty() || IsLoose(trace.origins);
+}
+
 bool FieldSlice::IsPrivate(const Origins& origins) {
   return !origins.has_blocks() &&
          all_of(origins.holders, [&](const Holder& one) { return cells_.IsPrivate(one); });
@@ -38,7 +43,7 @@ void FieldSlice::ClassifyBuffer(LoadInst& load, Read& read) {
     if (!read.is_constant)
       read.doubt =
           "it is in " + (read.trace->gap.empty() ? "memory of unknown origin" : read.trace->gap);
-  } else if (!watches_bytes_ && IsLoose(origins) && origins.records.empty()) {
+  } else if (!watches_bytes_ && IsLoose(*read.trace) && origins.records.empty()) {
     read.doubt = "it is in a buffer, and watching those would slow every store";
   } else {
     return;

@@ -89,26 +89,30 @@ class StoreWriter {
 
   // A function that takes a void * may write any field through it, as a table of settings or a
   // copying loop does.
-  void InstrumentUnnamed(const FieldWrite& write, const Spot& spot) {
-    auto& store = cast<StoreInst>(*write.at);
+  bool MayHitAnyField(const FieldWrite& write) const {
+    const Value* value = cast<StoreInst>(write.at)->getValueOperand();
     const auto* gep = dyn_cast<GEPOperator>(write.address);
     const auto* pair = gep != nullptr ? dyn_cast<StructType>(gep->getSourceElementType()) : nullptr;
     const auto* block = dyn_cast<CallBase>(write.address);
-    const bool is_plain =
-        write.size > 1U || isa<LoadInst, Constant, Argument, TruncInst>(store.getValueOperand());
-    const bool is_raw =
-        has_fields_ && !spot.is_in_system_struct &&
-        ((pair != nullptr && pair->isLiteral()) ||
-         (block != nullptr && write.size > 1U && kept_.buffers.SizeOperands(*block) &&
-          isa<CallBase>(store.getValueOperand())) ||
-         (is_plain && any_of(Ancestors(write.address),
-                             [&](const Value* root) {
-                               return isa<Argument>(root) && root->getType()->isPointerTy() &&
-                                      kept_.spots.Name(const_cast<Value*>(root)).is_untyped;
-                             })) ||
-         any_of(kept_.spots.Resolve(write.address), [&](const Spot& target) {
-           return target.kind == Spot::kStruct && kept_.HasClosedCell(target, write.size);
-         }));
+    const bool is_wide = write.size > 1U;
+    const bool is_new_struct =
+        block != nullptr && is_wide && isa<CallBase>(value) && kept_.buffers.SizeOperands(*block);
+    if ((pair != nullptr && pair->isLiteral()) || is_new_struct) return true;
+
+    const auto is_untyped = [&](const Value* root) {
+      return isa<Argument>(root) && root->getType()->isPointerTy() &&
+             kept_.spots.Name(const_cast<Value*>(root)).is_untyped;
+    };
+    const bool is_plain = is_wide || isa<LoadInst, Constant, Argument, TruncInst>(value);
+    return (is_plain && any_of(Ancestors(write.address), is_untyped)) ||
+           any_of(kept_.spots.Resolve(write.address), [&](const Spot& target) {
+             return target.kind == Spot::kStruct && kept_.HasClosedCell(target, write.size);
+           });
+  }
+
+  void InstrumentUnnamed(const FieldWrite& write, const Spot& spot) {
+    auto& store = cast<StoreInst>(*write.at);
+    const bool is_raw = has_fields_ && !spot.is_in_system_struct && MayHitAnyField(write);
     if (spot.is_computed && addressed_sizes_.contains(*write.size) && (write.size > 1U || is_raw)) {
       InstrumentStore(store, is_raw ? SHADOW_CLASS_WATCHED_FIELD : SHADOW_CLASS_WATCHED, twins_,
                       runtime_);
@@ -156,7 +160,8 @@ class StoreWriter {
     auto& store = cast<StoreInst>(*write.at);
     if (!IsWord(store.getValueOperand()->getType())) return Range(write, "__bastion_refresh");
     LoadInst* copied = CopiedByte(store);
-    if (copied == nullptr || kept_.spots.Name(copied->getPointerOperand()).holder.owner != nullptr)
+    if (copied == nullptr || !kept_.IsKeptUp(copied->getPointerOperand()) ||
+        kept_.spots.Name(copied->getPointerOperand()).holder.owner != nullptr)
       return Word(store, write.size == 1U ? "__bastion_update" : "__bastion_update_apart");
     Builder builder(store.getNextNode());
     builder.SetCurrentDebugLocation(store.getDebugLoc());

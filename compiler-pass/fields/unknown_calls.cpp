@@ -32,7 +32,7 @@ class UnknownWriter : LibrarySite {
     // strtok goes on writing to a string that it was given before.
     if (prototype_.Result() == annotation::kText && kept_.watches_anything())
       Refresh(IfCalled(after_, &call_), after_.getInt64(kLongestText));
-    if (prototype_.Result() == annotation::kVoidPointer && kept_.has_fields()) DisownBlock();
+    if (kept_.has_fields()) DisownBlock();
   }
 
  private:
@@ -42,10 +42,15 @@ class UnknownWriter : LibrarySite {
 
   // A library's allocator may fill its block, with zeros or with what was in another.
   void DisownBlock() {
+    const bool says_so = call_.getCalledOperand()->getName().contains_insensitive("alloc");
+    if (!says_so && prototype_.Result() != annotation::kVoidPointer) return;
     Value* size = nullptr;
     for (Value* argument : call_.args()) {
-      if (!argument->getType()->isIntegerTy(64)) continue;
-      Value* factor = after_.CreateBinaryIntrinsic(Intrinsic::umax, argument, after_.getInt64(1));
+      if (!argument->getType()->isIntegerTy(64) &&
+          !(says_so && argument->getType()->isIntegerTy(32)))
+        continue;
+      Value* factor = after_.CreateBinaryIntrinsic(Intrinsic::umax, ToWord(after_, argument),
+                                                   after_.getInt64(1));
       size = size != nullptr ? after_.CreateMul(size, factor) : factor;
     }
     if (size != nullptr)
