@@ -115,8 +115,13 @@ def test_stats_give_the_coverage_of_arguments(workspace, stock):
     stats = json.loads(workspace.run(POLICY, "stats", "--json", stock[1]).assert_ok().stdout)
     # Two calls of chmod, of which one has a fixed path, and one of system.
     assert stats["coverage"] == {
-        "sites": 3, "calls": 2, "args": 5, "authenticated": 4,
-        "output": 0, "multi_valued": 0, "descriptors": 0,
+        "sites": 3,
+        "calls": 2,
+        "args": 5,
+        "authenticated": 4,
+        "output": 0,
+        "multi_valued": 0,
+        "descriptors": 0,
     }
 
 

@@ -197,7 +197,7 @@ def test_the_debian_package_works_without_the_checkout(workspace):
     for folder in ("updates", "info"):
         (root / "var/lib/dpkg" / folder).mkdir(parents=True)
     shutil.copy("/var/lib/dpkg/status", root / "var/lib/dpkg")
-    dpkg = ["dpkg", f"--root={root}", "--log=/dev/null"]
+    dpkg = ["dpkg", f"--root={root}", "--log=/dev/null", "--force-script-chrootless"]
     workspace.run(*dpkg, "--install", package).assert_ok()
     hide = f'mount -t tmpfs none {BUILD} && mount -t tmpfs none {ROOT} && exec "$@"'
     build_and_protect_nginx(workspace, root / "usr/bin", ["unshare", "-m", "sh", "-c", hide, "sh"])
