@@ -66,10 +66,10 @@ const Credentials& OwnCredentials() {
 }
 
 // False if the monitor may not.
-bool Become(const Credentials& wanted) {
-  SetEffectiveCapabilities(OwnCredentials().capabilities);
-  const bool has_groups = setgroups(wanted.groups.size(), wanted.groups.data()) == 0 ||
-                          wanted.groups == OwnCredentials().groups;
+bool Become(const Credentials& wanted, const Credentials& own) {
+  SetEffectiveCapabilities(own.capabilities);
+  const bool has_groups =
+      setgroups(wanted.groups.size(), wanted.groups.data()) == 0 || wanted.groups == own.groups;
   setfsgid(wanted.group);
   setfsuid(wanted.user);
   SetEffectiveCapabilities(wanted.capabilities);
@@ -91,17 +91,21 @@ TaskIdentity TaskIdentity::Of(Tracee tracee) {
   return identity;
 }
 
-BorrowedCredentials::BorrowedCredentials(Credentials borrowed) : borrowed_(std::move(borrowed)) {
+BorrowedCredentials::BorrowedCredentials(Credentials borrowed)
+    : own_(OwnCredentials()), borrowed_(std::move(borrowed)) {
   Use(true);
 }
 
+BorrowedCredentials::~BorrowedCredentials() {
+  if (in_use_) Become(own_, own_);
+}
+
 void BorrowedCredentials::Use(bool borrowed) {
-  const Credentials& own = OwnCredentials();
-  if (borrowed == in_use_ || borrowed_ == own || own.capabilities == 0) return;
+  if (borrowed == in_use_ || borrowed_ == own_ || own_.capabilities == 0) return;
   in_use_ = borrowed;
-  if (Become(borrowed ? borrowed_ : own) || !borrowed) return;
+  if (Become(borrowed ? borrowed_ : own_, own_) || !borrowed) return;
   in_use_ = false;
-  Become(own);
+  Become(own_, own_);
   throw Error(ErrorKind::kSystem, "the monitor may not take on the thread's user and groups");
 }
 

@@ -39,12 +39,13 @@ class BorrowedCredentials {
   explicit BorrowedCredentials(Credentials borrowed);
   BorrowedCredentials(const BorrowedCredentials&) = delete;
   BorrowedCredentials& operator=(const BorrowedCredentials&) = delete;
-  ~BorrowedCredentials() { Use(false); }
+  ~BorrowedCredentials();
 
   // Switches between them and the monitor's own.
   void Use(bool borrowed);
 
  private:
+  const Credentials& own_;
   Credentials borrowed_;
   bool in_use_ = false;
 };

@@ -29,6 +29,15 @@ void AddFunctionsOf(const Module& module, std::set<std::string>& names) {
   }
 }
 
+Error NoSuchFunction(const std::string& where, const std::string& program, const std::string& name,
+                     bool is_in_library) {
+  const char* advice = is_in_library ? "for a library's function use within"
+                                     : "bastion-policy template lists those that it has, and one "
+                                       "in a plugin needs optional = true";
+  return {ErrorKind::kDamaged,
+          where + ": " + program + " has no function '" + name + "'; " + advice};
+}
+
 }  // namespace
 
 std::string StableName(std::string_view function) {
@@ -78,11 +87,7 @@ void RequireFunctions(const RuleSet& set, std::span<const ModulePtr> modules) {
         if (module->policy() != nullptr) AddFunctionsOf(*module, own);
       }
       if ((must_be_own ? own : anyones).contains(name)) continue;
-      throw Error(ErrorKind::kDamaged,
-                  set.Where(rule) + ": " + program + " has no function '" + name + "'; " +
-                      (anyones.contains(name) ? "for a library's function use within"
-                                              : "bastion-policy template lists those that it has, "
-                                                "and one in a plugin needs optional = true"));
+      throw NoSuchFunction(set.Where(rule), program, name, anyones.contains(name));
     }
   };
   for (const Rule& rule : set.rules) {

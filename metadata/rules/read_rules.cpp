@@ -26,6 +26,10 @@ struct Mistake {
   throw Mistake{node.source().begin.line, std::move(cause)};
 }
 
+[[noreturn]] void RefuseDecimalMode(const toml::node& node, const std::string& digits) {
+  Refuse(node, "mode: " + digits + " is decimal; write 0o" + digits + " for octal");
+}
+
 // One value stands for a list of one.
 std::vector<const toml::node*> ItemsOf(const toml::node& node, std::string_view key) {
   const toml::array* array = node.as_array();
@@ -138,7 +142,7 @@ class ConditionReader {
     if (number == nullptr) Refuse(node, key_ + " takes whole numbers, or names in quotes");
     const std::string digits = std::to_string(number->get());
     if (key_ == "mode" && number->get() > 7 && number->flags() == toml::value_flags::none) {
-      Refuse(node, "mode: " + digits + " is decimal; write 0o" + digits + " for octal");
+      RefuseDecimalMode(node, digits);
     }
     return digits;
   }
@@ -153,7 +157,7 @@ class ConditionReader {
         Refuse(*item, key_ + ": " + text + " does not fit in its 32 bits");
       }
       if (key_ == "mode" && item->is_string() && text[0] > '0' && text[0] <= '9') {
-        Refuse(*item, "mode: " + text + " is decimal; write 0" + text + " for octal");
+        RefuseDecimalMode(*item, text);
       }
       Note(item->is_integer() ? ShowNumber(key_, test.spans.back().low) : text, " or ");
     }
