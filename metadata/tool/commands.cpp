@@ -74,9 +74,9 @@ void WarnOfLinks(const rules::RuleSet& set, const rules::Rule& rule, const rules
     std::error_code problem;
     const std::string real = std::filesystem::weakly_canonical(fixed, problem);
     if (problem || real == fixed) continue;
-    std::cerr << Printable(set.Where(rule) + ": warning: '" + pattern + "' cannot match while " +
-                           fixed + " leads to " + real + "; write the resolved path")
-              << '\n';
+    std::cerr << Printable(set.Where(rule)) << ": warning: '" << Printable(pattern)
+              << "' cannot match while " << Printable(fixed) << " leads to " << Printable(real)
+              << "; write the resolved path\n";
   }
 }
 

@@ -61,7 +61,7 @@ std::string_view Permission::KindName() const {
 }
 
 std::string Permission::Text() const {
-  const std::string site = subject + " in " + (function.empty() ? "an unnamed function" : function);
+  std::string site = subject + " in " + (function.empty() ? "an unnamed function" : function);
   switch (kind) {
     case Kind::kLibrary:
       return "library " + subject;
