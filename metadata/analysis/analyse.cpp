@@ -53,6 +53,9 @@ class MapWriter {
       const FunctionReferences& function = references.functions[index];
       const FunctionValues& named = values.functions[index];
       const LinkRange range = disassembly_.bodies()[index].range;
+      if (range.size > kMaxCodeSpan || range.start - base_ > kMaxCodeSpan - range.size) {
+        throw Error(ErrorKind::kDamaged, "its unwind data puts a function outside its code");
+      }
       map_.functions.emplace_back(range.start - base_, range.size, function.flags | named.flags);
       StartRows();
       AddTransfers(function.calls, range, map_.calls);

@@ -43,7 +43,7 @@ TEST(Options, Lists) {
 TEST(Options, AMistakeIsNamed) {
   const std::vector<std::pair<std::vector<std::string>, std::string>> mistakes{
       {{}, "no program"},
-      {{"--fast", "x"}, "unknown option --fast"},
+      {{"--quick", "x"}, "unknown option --quick"},
       {{"--mode", "loud", "x"}, "'loud'"},
       {{"--report"}, "--report needs a value"},
       {{"--contexts", "order", "x"}, "'order'"},
