@@ -210,12 +210,12 @@ std::vector<DoorCall> GradeDoorCalls(Module& module, const LinkOptions& options,
       if (call != nullptr && !grader.DoorsOf(*call).empty()) calls.push_back({call});
     }
   }
-  // Pointees first: a number may be read from memory that is tracked for their sake.
-  for (const bool with_pointee : {true, false}) {
-    for (DoorCall& site : calls) {
-      if (grader.TakesPointee(*site.call) == with_pointee) grader.GradeCall(site);
-    }
+  // A trial first: a number may be read from memory that is tracked only for a later pointee's sake.
+  Grader trial(module, options, slice);
+  for (DoorCall& site : calls) {
+    if (trial.TakesPointee(*site.call)) trial.GradeCall(site);
   }
+  for (DoorCall& site : calls) grader.GradeCall(site);
   slice.Finish();
   grader.NameClasses();
   return calls;

@@ -254,7 +254,7 @@ Grading FieldSlice::AddValue(Value* value) {
   // One of several that a caller further up reads is where that one's tracking begins.
   const bool is_snapshot =
       (walk.waiting.empty() && !walk.reads_buffer) || is_contained(walk.doubted_in, walk.home);
-  if (walk.doubt.grade == Grade::Unchecked && is_snapshot) return gradings_[value] = walk.doubt;
+  if (walk.doubt.grade == Grade::Unchecked && is_snapshot) return walk.doubt;
   Commit(walk, true);
   supports_.insert(walk.supports.begin(), walk.supports.end());
   Walk on_the_stack{.enters_memory = false};
