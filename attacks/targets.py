@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +54,13 @@ def started(command: Sequence[str], stage: Stage) -> Iterator[subprocess.Popen[s
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def _await_sleep(pid: int) -> None:
+    """Until the victim waits in `read`, a corruption could be seen by the check of that call."""
+    status, deadline = Path(f"/proc/{pid}/stat"), time.monotonic() + PATIENCE
+    while status.read_text().rpartition(")")[2].split()[0] != "S" and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
 @dataclass(frozen=True)
 class Victim:
     program: Program
@@ -69,6 +77,7 @@ class Victim:
                 output, _ = process.communicate("", PATIENCE)
                 raise RuntimeError(f"{program} did not reach its pause:\n{greeting}{output}")
             pid, frame = (int(word, 0) for word in greeting.split())
+            _await_sleep(pid)
             scene = Scene(Memory(pid), pid, frame, process.pid if stage.monitored else 0)
             if corrupt:
                 corrupt(scene)

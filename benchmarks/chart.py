@@ -51,7 +51,9 @@ def _panel(results: Figures, name: str, rows: list[str], left: float) -> Iterato
         theirs = paper.overhead(name, column)
         if theirs is not None:
             yield f'<circle cx="{x(theirs):.1f}" cy="{y}" r="3.5" fill="{_PAPER}"/>'
-        yield _text(x(max(high, theirs or 0, 0)) + 7, y + 4, f"{median:+.1f}%" + "…" * (median > most))
+        yield _text(
+            x(max(high, theirs or 0, 0)) + 7, y + 4, f"{median:+.1f}%" + "…" * (median > most)
+        )
 
 
 def svg(results: Figures) -> str:
