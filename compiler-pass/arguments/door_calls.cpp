@@ -210,7 +210,8 @@ std::vector<DoorCall> GradeDoorCalls(Module& module, const LinkOptions& options,
       if (call != nullptr && !grader.DoorsOf(*call).empty()) calls.push_back({call});
     }
   }
-  // A trial first: a number may be read from memory that is tracked only for a later pointee's sake.
+  // A trial first: a number may be read from memory that is tracked only for a later pointee's
+  // sake.
   Grader trial(module, options, slice);
   for (DoorCall& site : calls) {
     if (trial.TakesPointee(*site.call)) trial.GradeCall(site);

@@ -201,10 +201,8 @@ void Cells::ExposeArgument(const TypedCalls::LibraryCall& library, unsigned posi
       const bool is_kept = !spot.holder.type()->isAggregateType() ||
                            (ReturnsHandle(call, prototype) && kind != annotation::kPointer);
       if (is_written && is_kept) Doubt(spot, 1, reason, &call);
-    } else if (call.isInlineAsm()) {
-      Doubt(spot, std::nullopt, reason, &call);
-    } else if (is_untyped && !prototype.Has(annotation::kCallback) &&
-               (is_local || IsLength(call, position + 1))) {
+    } else if (call.isInlineAsm() || (is_untyped && !prototype.Has(annotation::kCallback) &&
+                                      (is_local || IsLength(call, position + 1)))) {
       // Anything else is a handle. This may be copied, and come back from anywhere.
       Doubt(spot, std::nullopt, reason, &call);
     }
