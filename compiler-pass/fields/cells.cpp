@@ -17,6 +17,15 @@ Holder ContextOf(const Spot& spot, const Slot& slot) {
   return spot.is_computed && !slot.context ? ComputedContext() : slot.context;
 }
 
+// A table of settings writes each through its offset.
+bool IsSetting(const FieldWrite& write, Spots& spots) {
+  if (write.effect != nullptr || write.size <= 1U || !isa<GEPOperator>(write.address) ||
+      !isa<Argument>(RootOf(write.address)))
+    return false;
+  const Spot spot = spots.Name(write.address);
+  return spot.kind == Spot::kElsewhere && spot.is_computed && spot.is_untyped;
+}
+
 }  // namespace
 
 Cells::Cells(Module& module, TypedCalls& calls, Spots& spots)
@@ -140,15 +149,10 @@ const Cells::Sources& Cells::SourcesOf(const Slot& slot) {
         writes.insert(copy);
     }
   }
-  // A table of settings writes each through its offset.
-  for (const FieldWrite& write : writes_) {
-    if (!IsAddressed(slot.holder)) break;
-    if (write.effect == nullptr && write.size == spots_.structs().SizeOf(slot.holder.type()) &&
-        write.size > 1U && isa<GEPOperator>(write.address) &&
-        isa<Argument>(RootOf(write.address))) {
-      const Spot spot = spots_.Name(write.address);
-      if (spot.kind == Spot::kElsewhere && spot.is_computed && spot.is_untyped)
-        writes.insert(&write);
+  if (IsAddressed(slot.holder)) {
+    const uint64_t size = spots_.structs().SizeOf(slot.holder.type());
+    for (const FieldWrite& write : writes_) {
+      if (write.size == size && IsSetting(write, spots_)) writes.insert(&write);
     }
   }
   for (const FieldWrite* write : writes) {

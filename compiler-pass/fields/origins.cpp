@@ -121,9 +121,7 @@ std::vector<InitialValue> InitialValues(const Kept& kept) {
     const bool holds_fields =
         kept.has_fields() && !is_text && (kept.Matters(type) || is_unnamed(type));
     const bool is_watched =
-        !global.isConstant() &&
-        any_of(kept.spots.SlotsAt(kept.spots.Name(&global), std::nullopt),
-               [&](const Slot& slot) { return shadow_is_watched(kept.ClassOf(slot.holder)); });
+        !global.isConstant() && kept.HasWatched(kept.spots.Name(&global), std::nullopt);
     if (is_watched) {
       values.push_back({&global, SHADOW_CLASS_WATCHED_FIELD});
     } else if (shadow_class != SHADOW_CLASS_NONE || holds_fields) {

@@ -119,7 +119,7 @@ class PointsTo : public CallGraph {
 
   NodeId nothing_ = 0;
   NodeId library_ = 0;     // What a library's pointers may point at.
-  NodeId anything_ = 0;    // Part of that, once the program's own types may be out there.
+  NodeId anything_ = 0;    // The part of that which may hold the program's own types.
   NodeId text_ = 0;        // The same for its char pointers.
   NodeId handles_ = 0;     // The same for its void pointers: it may hand back what it was given.
   NodeId given_away_ = 0;  // Pointers that a library can read.
