@@ -47,17 +47,33 @@ void ReplaceFile(const std::string& path, Bytes contents) {
   }
 }
 
+// It only saves time, so one that is absent or damaged is done without.
+struct EarlierProgram {
+  explicit EarlierProgram(const std::string& path) {
+    try {
+      policy = Policy::EmbeddedIn(image.emplace(ElfImage::Open(path)));
+    } catch (const Error&) {
+      image.reset();
+    }
+  }
+
+  std::optional<ElfImage> image;
+  std::optional<Policy> policy;
+};
+
 }  // namespace
 
-void EmbedPolicy(const std::string& path) {
+void EmbedPolicy(const std::string& path, const std::string& earlier) {
   const ElfImage image = ElfImage::Open(path);
   try {
     const std::vector<Section> sections = image.Sections();
     // Only a program's maps of its libraries are ever consulted.
     const bool is_program = !image.interpreter().empty();
+    const auto libraries = is_program ? ListLibraries(image, path) : std::vector<std::string>();
+    const EarlierProgram known(earlier);
     const std::vector<uint8_t> policy = link::BuildPolicy(
         image, ContentsOf(sections, kFactsSection), ReadMarks(ContentsOf(sections, kMarksSection)),
-        is_program ? ListLibraries(image, path) : std::vector<std::string>());
+        {libraries, known.policy ? &*known.policy : nullptr});
     ReplaceFile(path, link::WithPolicy(image, policy));
   } catch (const Error& error) {
     throw error.About("cannot add the policy to " + path);

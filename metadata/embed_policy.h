@@ -15,6 +15,8 @@ namespace bastion {
 // Analyses the executable or shared object at `path`, joins that with the facts that the pass left
 // in it, and replaces the file by one that has the policy and no longer has the facts and marks.
 // Throws Error, and the file is then unchanged.
-void EmbedPolicy(const std::string& path);
+//
+// `earlier` may name a protected program, whose maps serve for the libraries that the two share.
+void EmbedPolicy(const std::string& path, const std::string& earlier = {});
 
 }  // namespace bastion

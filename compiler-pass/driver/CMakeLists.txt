@@ -29,3 +29,14 @@ set_target_properties(bastion-linker PROPERTIES
 target_compile_definitions(bastion-linker PRIVATE
                            BASTION_LLD="${BASTION_LLD}" BASTION_STRIP="${BASTION_STRIP}")
 target_link_libraries(bastion-linker PRIVATE bastion_driver bastion_metadata)
+
+# An empty program, for the maps of the C and C++ libraries in its policy. Making those anew would
+# double the time of a small link, and a configure script makes hundreds.
+file(CONFIGURE OUTPUT system_maps.cpp CONTENT "int main() {}\n")
+add_custom_command(
+  OUTPUT ${BASTION_LIB_DIR}/system-maps
+  COMMAND ${CMAKE_COMMAND} -E rm -f ${BASTION_LIB_DIR}/system-maps
+  COMMAND bastion-cxx ${CMAKE_CURRENT_BINARY_DIR}/system_maps.cpp -s -Wl,--no-as-needed -lm
+          -o ${BASTION_LIB_DIR}/system-maps
+  DEPENDS bastion-cxx bastion-linker bastion-frontend bastion-link bastion-runtime)
+add_custom_target(bastion-system-maps ALL DEPENDS ${BASTION_LIB_DIR}/system-maps)

@@ -67,7 +67,7 @@ int LinkProtected(const LinkPlan& plan, const PendingOutput& output) {
       "--eh-frame-hdr",
   };
   if (const int status = RunLinker(plan, protection, output)) return status;
-  EmbedPolicy(output.path());
+  EmbedPolicy(output.path(), folder + "/system-maps");
   return plan.strip ? RunTool(BASTION_STRIP, {"--strip-all-gnu", output.path()}) : 0;
 }
 

@@ -71,6 +71,7 @@ void Register(PassBuilder& builder) {
   builder.registerFullLinkTimeOptimizationEarlyEPCallback(
       [&builder, facts](ModulePassManager& passes, OptimizationLevel level) {
         AddInstrumentation(passes, facts);
+        passes.addPass(GlobalDCEPass());  // Most of the runtime is not used.
         // What each unit would have had at compile time.
         passes.addPass(level == OptimizationLevel::O0 ? builder.buildO0DefaultPipeline(level)
                                                       : builder.buildModuleSimplificationPipeline(

@@ -6,7 +6,6 @@
 #include "metadata/error.h"
 #include "metadata/facts.h"
 #include "metadata/link/placement.h"
-#include "metadata/policy.h"
 
 namespace bastion::link {
 namespace {
@@ -24,11 +23,12 @@ Offset<flatbuffers::Vector<uint8_t>> Nest(FlatBufferBuilder& builder, Bytes buff
 
 // These maps only save time at launch, so a library that cannot be read now does not fail the link.
 std::optional<Offset<format::Library>> AddLibrary(FlatBufferBuilder& builder,
-                                                  const std::string& path) try {
+                                                  const std::string& path, const Policy* known) try {
   const ElfImage image = ElfImage::Open(path);
   const Bytes build_id = image.build_id();
   if (build_id.empty() || Policy::EmbeddedIn(image)) return std::nullopt;
-  const auto map = Nest(builder, analysis::Analyse(image));
+  const auto ready = known != nullptr ? known->FindLibraryMap(image) : std::nullopt;
+  const auto map = ready ? Nest(builder, *ready) : Nest(builder, analysis::Analyse(image));
   const auto name = builder.CreateString(path);
   return format::CreateLibrary(builder, name,
                                builder.CreateVector(build_id.data(), build_id.size()), map);
@@ -39,7 +39,7 @@ std::optional<Offset<format::Library>> AddLibrary(FlatBufferBuilder& builder,
 }  // namespace
 
 std::vector<uint8_t> BuildPolicy(const ElfImage& image, Bytes facts, std::span<const Mark> marks,
-                                 std::span<const std::string> libraries,
+                                 const Libraries& libraries,
                                  const format::DerivationT* derivation) {
   const std::vector<uint8_t> map = analysis::Analyse(image);
   const CodeMap code(map);
@@ -54,8 +54,8 @@ std::vector<uint8_t> BuildPolicy(const ElfImage& image, Bytes facts, std::span<c
   const auto function_facts = builder.CreateVector(placed.function_facts);
   const auto taken_functions = builder.CreateVector(placed.taken_functions);
   std::vector<Offset<format::Library>> maps;
-  for (const std::string& path : libraries) {
-    if (const auto library = AddLibrary(builder, path)) maps.push_back(*library);
+  for (const std::string& path : libraries.paths) {
+    if (const auto library = AddLibrary(builder, path, libraries.known)) maps.push_back(*library);
   }
   const auto derived = derivation != nullptr ? format::Derivation::Pack(builder, derivation) : 0;
   builder.Finish(format::CreatePolicy(builder, own_map, own_facts, placements, function_facts,

@@ -9,13 +9,19 @@
 #include "generated/policy_generated.h"
 #include "metadata/elf_image.h"
 #include "metadata/marks.h"
+#include "metadata/policy.h"
 
 namespace bastion::link {
 
-// A sealed policy for an image, with maps of the libraries at those paths. `facts` is a SourceFacts
-// buffer, or empty. Throws Error.
+struct Libraries {
+  std::span<const std::string> paths;
+  const Policy* known = nullptr;  // A library of which this has a map is not analysed again.
+};
+
+// A sealed policy for an image, with maps of its libraries. `facts` is a SourceFacts buffer, or
+// empty. Throws Error.
 std::vector<uint8_t> BuildPolicy(const ElfImage& image, Bytes facts, std::span<const Mark> marks,
-                                 std::span<const std::string> libraries,
+                                 const Libraries& libraries,
                                  const format::DerivationT* derivation = nullptr);
 
 }  // namespace bastion::link

@@ -62,7 +62,7 @@ Derivation::Derivation(const std::string& path) {
 }
 
 std::vector<uint8_t> Derivation::Seal() const {
-  return link::BuildPolicy(graph_->program().image(), {}, {}, libraries_, &derived_.tables);
+  return link::BuildPolicy(graph_->program().image(), {}, {}, {libraries_}, &derived_.tables);
 }
 
 void Derivation::DescribeGaps(std::ostream& out) const {
