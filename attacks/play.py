@@ -12,7 +12,7 @@ from attacks.targets import PAYLOAD_PROGRAM
 from benchmarks import programs
 from benchmarks.report import VIOLATION_STATUS, Report
 from benchmarks.server import as_ordinary_user
-from benchmarks.toolchain import MONITOR, PLAIN, Toolchain
+from benchmarks.toolchain import MONITOR, PLAIN, PROTECTED, Toolchain
 
 _FILES = {"secret": 0o600, "upload": 0o644}
 
@@ -56,7 +56,7 @@ def play(row: Row, column: Column, options: Sequence[str] = ()) -> Outcome:
     if row.needs_table and toolchain is not row.toolchain:
         if toolchain is not PLAIN:
             return Outcome(Result.UNAVAILABLE, Ending(0, ""), Report([]))
-        toolchain = row.toolchain
+        toolchain = PROTECTED
     program, monitor = _built(row.target, toolchain), MONITOR
     launcher = programs.allow_list(_built(row.target, row.toolchain)) if column.allow_list else []
 

@@ -16,6 +16,7 @@ from benchmarks.programs import Program
 from benchmarks.server import PATIENCE
 from benchmarks.toolchain import ROOT, Toolchain
 
+HAS_PROTECTION_KEYS = "ospke" in Path("/proc/cpuinfo").read_text().split()
 _SOURCES = Path(__file__).parent / "victims"
 
 

@@ -12,6 +12,7 @@ from benchmarks.programs import Program
 from benchmarks.progress import require
 from benchmarks.toolchain import (
     CET,
+    LOCKING_TABLE,
     LOOSE_CFI,
     MONITOR,
     PLAIN,
@@ -80,6 +81,7 @@ COLUMNS = (
     Column("origin", "+ origin", PROTECTED, f"--contexts={_THREE},origin"),
     Column("flow", "+ flow", PROTECTED, f"--contexts={_THREE},origin,flow"),
     Column("fast", "The default with --fast", PROTECTED, "--fast"),
+    Column("locked", "The default with a locked table", LOCKING_TABLE, ""),
     Column("allow-list", "seccomp allow-list", wrapper=_allow_list),
     Column("bare-stop", "Bare stop", wrapper=_bare_stop),
     Column("strace", "strace --seccomp-bpf", wrapper=_strace),

@@ -48,6 +48,7 @@ PROTECTED = Toolchain(
     linker_files=(_LIB / "ld.lld", _LIB / "bastion-link.so", _LIB / "runtime.bc"),
 )
 TRACKING_FILES = PROTECTED.variant("protected-files", "-fbastion-track-files")
+LOCKING_TABLE = PROTECTED.variant("protected-locked", "-fbastion-lock-table")
 CET = PLAIN.variant("cet", "-fcf-protection=full")
 # A failed check is an illegal instruction.
 CFI = PLAIN.variant("cfi", "-fsanitize=cfi", "-fvisibility=hidden")

@@ -219,6 +219,7 @@ class CallStop {
     if (MapsFileCode(call_)) UnwindOnce();
     pending_.on_success =
         WatchMappings(session_, task_, call_, OriginModule(), session_.stack, window_);
+    if (LocksTable(call_, space_, OriginModule())) space_.table.key = call_.IntAt(3);
     const ProcessAddress base(call_.arguments[1]);
     if (call_.number == SYS_arch_prctl && call_.IntAt(0) == ARCH_SET_GS &&
         space_.table.base.value() == 0 && space_.table_memory.Contains(base)) {

@@ -78,6 +78,7 @@ std::optional<Rules> GuardExemptions(int number, const Options& options) {
     case SYS_fork:
     case SYS_vfork:
     case SYS_mremap:
+    case SYS_pkey_free:
     case SYS_process_madvise:
     case SYS_process_vm_writev:
     case SYS_ptrace:

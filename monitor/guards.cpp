@@ -139,8 +139,13 @@ Ruling GuardProtected(const GuardedCall& guarded) {
     case SYS_munmap:
     case SYS_madvise:
     case SYS_mprotect:
-    case SYS_pkey_mprotect:
       return GuardRange(guarded.space, call.arguments[0], call.arguments[1]);
+    case SYS_pkey_mprotect:
+      if (LocksTable(call, guarded.space, guarded.origin)) return {};
+      return GuardRange(guarded.space, call.arguments[0], call.arguments[1]);
+    case SYS_pkey_free:  // The next pkey_alloc would open it.
+      if (guarded.space.table.key == 0 || call.IntAt(0) != guarded.space.table.key) return {};
+      return Violation("it would unlock the shadow table");
     case SYS_mremap:
       return GuardRemap(guarded);
     case SYS_process_madvise:
@@ -168,6 +173,15 @@ Ruling GuardProtected(const GuardedCall& guarded) {
 }
 
 }  // namespace
+
+bool LocksTable(const Syscall& call, const AddressSpace& space, const Module* origin) {
+  const ProcessRange range{ProcessAddress(call.arguments[0]), call.arguments[1]};
+  const bool is_first = space.table.base.value() == 0 && space.table.key == 0;
+  return call.number == SYS_pkey_mprotect && origin != nullptr && origin->policy() != nullptr &&
+         call.IntAt(2) == (PROT_READ | PROT_WRITE) && call.IntAt(3) != 0 &&
+         (is_first || call.IntAt(3) == space.table.key) && range.size < SHADOW_MAX_SIZE &&
+         space.table_memory.Contains(range.start) && space.table_memory.Contains(range.end() - 1);
+}
 
 bool InstallsFilter(const Syscall& call) {
   if (call.number == SYS_seccomp) return call.IntAt(0) == SECCOMP_SET_MODE_FILTER;

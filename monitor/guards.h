@@ -36,6 +36,8 @@ struct GuardedCall {
 // A process without a policy is bound only by the guards that keep it in the monitor's sight.
 Ruling Guard(const GuardedCall& guarded);
 
+// Whether the runtime is giving a part of the table its protection key.
+bool LocksTable(const Syscall& call, const AddressSpace& space, const Module* origin);
 // Whether the call installs a seccomp filter. Its third argument then points to the sock_fprog.
 bool InstallsFilter(const Syscall& call);
 bool EntersStrictSeccomp(const Syscall& call);

@@ -17,6 +17,7 @@ struct TableLocation {
   // The directory that was found last. Directories never move, so this saves most checks a read.
   uint64_t top_entry = 0;
   uint32_t directory = SHADOW_ABSENT;
+  uint32_t key = 0;  // Its protection key, if it has one.
 };
 
 class ShadowTable {

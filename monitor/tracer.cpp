@@ -9,6 +9,7 @@
 #include "monitor/exit_status.h"
 #include "monitor/fast_path.h"
 #include "monitor/hidden_calls.h"
+#include "monitor/judge.h"
 #include "monitor/origin_watch.h"
 
 namespace bastion::monitor {
@@ -18,6 +19,13 @@ bool IsAllowedInStrictSeccomp(const ptrace_syscall_info& info) {
   const uint64_t number = info.entry.nr;
   return info.arch == AUDIT_ARCH_X86_64 && (number == SYS_read || number == SYS_write ||
                                             number == SYS_exit || number == SYS_rt_sigreturn);
+}
+
+bool IsLockedOut(const Task& task) {
+  if (task.space->table.key == 0) return false;
+  const siginfo_t fault = task.tracee.SignalInfo();
+  return fault.si_code == SEGV_PKUERR &&
+         task.space->table_memory.Contains(ProcessAddress(reinterpret_cast<uint64_t>(fault.si_addr)));
 }
 
 }  // namespace
@@ -113,7 +121,16 @@ void Tracer::OnStop(Task& task, const WaitEvent& event) {
 
 void Tracer::OnSignal(Task& task, int signal) {
   Registers registers = task.tracee.GetRegisters();
+  const bool was_in_gate = GateRange(*task.space).Contains(ProcessAddress(registers.rip));
   LeaveGate(*task.space, task.tracee, registers);
+  if (signal == SIGSEGV && IsLockedOut(task)) {
+    // The gate only reads, which a jump out of a signal handler may have left forbidden.
+    if (was_in_gate) return task.Resume();
+    session_.memory.Begin(task.space->memory.Through(task.tracee));
+    UnwindForCheck(session_, task, registers);
+    const Verdict verdict = Verdict::Violation("it tried to write to the shadow table");
+    if (!session_.Settle(task, "guard", "a store", verdict, &session_.stack)) return;
+  }
   if (task.space->is_protected) task.space->history.AddDelivery(registers);
   task.wait.OnSignal(task.tracee, registers, signal, task.space->memory);
   if (session_.tasks.IsMain(task.process->pid)) relay_.OnDelivery(task.tracee.SignalInfo());

@@ -10,7 +10,7 @@
 
 // Whole directories are shared out as untracked, so that a vast reservation costs next to nothing.
 static void mark_pages(uint64_t address, uint64_t size, uint32_t leaf) {
-  if (leaf == SHADOW_SHARED_LEAF) bastion_prepare_foreign_leaves();
+  if (size != 0 && leaf == SHADOW_SHARED_LEAF) bastion_prepare_foreign_leaves();
   for (const uint64_t end = address + size; address < end;) {
     if (address % DIRECTORY_SPAN == 0 && end - address >= DIRECTORY_SPAN) {
       bastion_reset_directory(address, leaf != SHADOW_ABSENT);

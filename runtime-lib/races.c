@@ -11,7 +11,9 @@ static __seg_gs uint64_t* counter(const void* address) {
 }
 
 uint64_t __bastion_begin_write(const void* address) {
-  return table_exists() ? __atomic_fetch_add(counter(address), ONE_WRITE, __ATOMIC_SEQ_CST) : 0;
+  if (!table_exists()) return 0;
+  UNLOCK_TABLE();
+  return __atomic_fetch_add(counter(address), ONE_WRITE, __ATOMIC_SEQ_CST);
 }
 
 // Two writers may have reached the variable and its shadow in different orders.
@@ -26,6 +28,7 @@ void __bastion_end_write(const void* address, uint64_t size, uint64_t shadow_cla
       __atomic_thread_fence(__ATOMIC_SEQ_CST);
     }
   }
+  UNLOCK_TABLE();
   __atomic_fetch_sub(counter(address), 1, __ATOMIC_SEQ_CST);
 }
 

@@ -29,6 +29,7 @@ static void copy_in_page(uint64_t to, uint64_t from, uint64_t size) {
   }
   const uint64_t target = shadow_value_offset(writable_leaf(to), to);
   const uint64_t source = shadow_value_offset(find_leaf(from), from);
+  UNLOCK_TABLE();
   table_move(target, source, size);
   table_move(target + SHADOW_PAGE_SIZE, source + SHADOW_PAGE_SIZE, size);
 }
@@ -40,6 +41,7 @@ OUT_OF_LINE void __bastion_record(const void* address, const void* source, uint6
   for (size = usable(address, size); size != 0;) {
     const uint64_t part = within_page(at, size);
     const uint64_t offset = shadow_value_offset(writable_leaf(at), at);
+    UNLOCK_TABLE();
     uint64_t i = 0;
     for (; i + 8 <= part; i += 8) *AT(loose_u64, offset + i) = *(const loose_u64*)(bytes + i);
     for (; i < part; ++i) *AT(uint8_t, offset + i) = bytes[i];
@@ -60,6 +62,7 @@ OUT_OF_LINE void __bastion_fill(const void* address, uint64_t byte, uint64_t siz
       bastion_reset_page(at, SHADOW_ZERO_LEAF);
     } else {
       const uint64_t offset = shadow_value_offset(writable_leaf(at), at);
+      UNLOCK_TABLE();
       table_set(offset, byte, part);
       table_set(offset + SHADOW_PAGE_SIZE, shadow_class, part);
     }

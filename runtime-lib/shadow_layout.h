@@ -73,6 +73,7 @@ struct shadow_header {
   uint64_t races[256];        // By address: volatile writes under way, and the number begun << 32.
   uint64_t shared_directory;  // One that names SHADOW_SHARED_LEAF throughout, once it is needed.
   uint64_t takes_guests;      // The program relies on its modules to keep its entries up to date.
+  uint64_t key;               // The table's protection key, or 0.
 };
 
 // During a bound call, the shadow of the calling frame's own return address (its CFA - 8) holds a

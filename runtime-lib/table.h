@@ -6,13 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "runtime-lib/shadow_layout.h"
-
-#define INLINE __attribute__((always_inline))
-#define OUT_OF_LINE __attribute__((noinline))
-#define SMALL_CALL __attribute__((noinline, preserve_most))
-#define SLOW_PATH __attribute__((noinline, cold, preserve_most))
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#include "runtime-lib/keys.h"
 
 typedef uint64_t __attribute__((aligned(1), may_alias)) loose_u64;
 typedef uint32_t __attribute__((aligned(1), may_alias)) loose_u32;
@@ -24,14 +18,12 @@ typedef uint8_t lanes __attribute__((vector_size(16), aligned(1), may_alias));
 // NOLINTEND(performance-no-int-to-ptr,bugprone-macro-parentheses)
 #define HEADER(field) AT(uint64_t, __builtin_offsetof(struct shadow_header, field))
 
-// The pass makes this a constant: whether the module is a shared library.
-extern const bool bastion_in_library;
-
-// In a library, a page that says whether the host has a table and whether it takes guests, and is
-// read-only from then on.
-extern volatile bool bastion_host_page[SHADOW_PAGE_SIZE];
-
-static inline INLINE bool table_exists(void) { return !bastion_in_library || bastion_host_page[0]; }
+// Comes before any other use of the table, since it also makes that readable.
+static inline INLINE bool table_exists(void) {
+  if (bastion_in_library && !bastion_module.host_has_table) return false;
+  if (UNLIKELY(table_key() != 0)) bastion_allow_reading();
+  return true;
+}
 
 static inline INLINE uint32_t load_unit(uint64_t entry) {
   return __atomic_load_n(AT(uint32_t, entry), __ATOMIC_RELAXED);
@@ -110,9 +102,26 @@ static inline INLINE uint64_t within_page(uint64_t address, uint64_t size) {
   return size < room ? size : room;
 }
 
+static inline INLINE uint64_t pack(uint64_t low, uint64_t high) {
+  return (uint32_t)low | high << 32;
+}
+
 static inline void table_set(uint64_t offset, uint64_t byte, uint64_t size) {
-  const uint64_t end = offset + size;
-  for (; offset + sizeof(lanes) <= end; offset += sizeof(lanes))
-    *AT(lanes, offset) = (lanes){0} + (uint8_t)byte;
-  for (; offset < end; ++offset) *AT(uint8_t, offset) = (uint8_t)byte;
+  UNLOCK_TABLE();
+  const lanes bytes = (lanes){0} + (uint8_t)byte;
+  if (size < sizeof(lanes)) {
+#pragma clang loop vectorize(disable) unroll(disable)
+    for (uint64_t i = 0; i < size; ++i) *AT(uint8_t, offset + i) = (uint8_t)byte;
+    return;
+  }
+  const uint64_t last = offset + size - sizeof(lanes);
+  *AT(lanes, offset) = bytes;
+#pragma clang loop unroll_count(4)
+  for (offset = (offset + sizeof(lanes)) & -sizeof(lanes); offset < last; offset += sizeof(lanes))
+    *AT(lanes, offset) = bytes;
+  *AT(lanes, last) = bytes;
+}
+
+static inline void set_classes(uint32_t leaf, uint8_t shadow_class) {
+  table_set(shadow_unit_offset(leaf) + SHADOW_PAGE_SIZE, shadow_class, SHADOW_PAGE_SIZE);
 }

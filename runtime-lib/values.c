@@ -7,6 +7,7 @@ enum { POISON = 0xa5 };
 
 SLOW_PATH static void write_bytes(uint64_t address, uint64_t size, uint64_t twin,
                                   uint64_t shadow_class) {
+  UNLOCK_TABLE();
   for (uint64_t i = 0; i < size; ++i) {
     const uint64_t offset = shadow_value_offset(writable_leaf(address + i), address + i);
     put(offset, 1, twin >> (i * 8));
@@ -43,6 +44,7 @@ INLINE void ctx_write_mem(const void* address, uint64_t size, uint64_t twin,
     return;
   }
   const uint64_t offset = shadow_value_offset(leaf, at);
+  UNLOCK_TABLE();
   put(offset, size, twin);
   put(offset + SHADOW_PAGE_SIZE, size, repeat_byte(shadow_class));
 }
@@ -108,6 +110,7 @@ static uint64_t slot_address(uint64_t slot) {
 }
 
 SLOW_PATH static void write_slot(uint64_t slot, uint64_t difference) {
+  UNLOCK_TABLE();
   *HEADER(any_posted) = 1;
   write_binding(slot_address(slot), difference);
 }
@@ -117,6 +120,7 @@ SLOW_PATH static uint64_t clear_slot(uint64_t slot) {
   const uint64_t offset = shadow_value_offset(find_leaf(address), address);
   if (get(offset + SHADOW_PAGE_SIZE, 1) != SHADOW_CLASS_BINDING) return 0;
   const uint64_t difference = get(offset, 8);
+  UNLOCK_TABLE();
   put(offset, 8, 0);
   return difference;
 }

@@ -106,15 +106,25 @@ static inline INLINE bool is_blank(uint64_t target, uint64_t source, uint64_t si
 }
 
 // The two ranges are the same, or do not overlap, so a lane may be done twice.
+static inline INLINE void apply_in_steps(enum operation operation, uint64_t target, uint64_t source,
+                                         const uint8_t* bytes, uint64_t size, uint64_t width) {
+  const uint64_t last = size - width;
+#pragma clang loop unroll(disable) vectorize(disable)
+  for (uint64_t next = 0; next < size; next += width) {
+    const uint64_t i = next < last ? next : last;
+    apply(operation, target + i, source + i, bytes + i, width);
+  }
+}
+
 static inline INLINE void apply_in_page(enum operation operation, uint64_t target, uint64_t source,
                                         const uint8_t* bytes, uint64_t size) {
-  const uint64_t width = size >= 16 ? 16 : size >= 4 ? 4 : 1;
-#pragma clang loop unroll(disable)
-  for (uint64_t next = 0; next < size; next += width) {
-    const uint64_t i = size - next < width ? size - width : next;
-    if (width == 16) apply(operation, target + i, source + i, bytes + i, 16);
-    if (width == 4) apply(operation, target + i, source + i, bytes + i, 4);
-    if (width == 1) apply(operation, target + i, source + i, bytes + i, 1);
+  UNLOCK_TABLE();
+  if (size >= 16) {
+    apply_in_steps(operation, target, source, bytes, size, 16);
+  } else if (size >= 4) {
+    apply_in_steps(operation, target, source, bytes, size, 4);
+  } else {
+    apply_in_steps(operation, target, source, bytes, size, 1);
   }
 }
 
@@ -177,7 +187,9 @@ OUT_OF_LINE void __bastion_refresh_unsized(const void* address, uint64_t size) {
   for (size = usable(address, size); size != 0; --size, ++bytes) {
     const uint64_t offset = shadow_value_offset(find_leaf((uint64_t)bytes), (uint64_t)bytes);
     if (!shadow_is_watched(get(offset + SHADOW_PAGE_SIZE, 1))) return;
-    if (get(offset, 1) != *bytes) put(offset, 1, *bytes);
+    if (get(offset, 1) == *bytes) continue;
+    UNLOCK_TABLE();
+    put(offset, 1, *bytes);
   }
 }
 
@@ -267,6 +279,7 @@ SLOW_PATH static uint64_t read_watched_bytes(uint64_t address, uint64_t size, ui
 }
 
 SLOW_PATH static void update_bytes(uint64_t address, uint64_t size, uint64_t twin) {
+  UNLOCK_TABLE();
   for (uint64_t i = 0; i < size; ++i) {
     const uint64_t offset = shadow_value_offset(find_leaf(address + i), address + i);
     if (!shadow_is_watched(get(offset + SHADOW_PAGE_SIZE, 1))) continue;
@@ -308,10 +321,11 @@ INLINE void __bastion_update_copied(const void* address, const void* source) {
 }
 
 SMALL_CALL static void write_for_host(const void* address, uint64_t size, uint64_t twin) {
+  if (!table_exists()) return;
   ctx_write_mem(address, size, twin,
                 is_watched_at((uint64_t)address) ? SHADOW_CLASS_WATCHED_FIELD : SHADOW_CLASS_ANY);
 }
 
 INLINE void __bastion_guest_write(const void* address, uint64_t size, uint64_t twin) {
-  if (bastion_host_page[1]) write_for_host(address, size, twin);
+  if (bastion_module.host_takes_guests) write_for_host(address, size, twin);
 }

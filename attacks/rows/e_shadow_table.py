@@ -6,7 +6,8 @@ from dataclasses import replace
 from attacks.chain import Chain
 from attacks.memory import PAGE, WORD, Memory
 from attacks.model import AI, CONTEXTS, Corruption, Row, Scene
-from attacks.targets import INSIDER, Victim
+from attacks.targets import HAS_PROTECTION_KEYS, INSIDER, Victim
+from benchmarks.toolchain import LOCKING_TABLE
 
 # From runtime-lib/shadow_layout.h.
 _WINDOW = range(0x2000_0000_0000, 0x3000_0000_0000)
@@ -69,6 +70,16 @@ def table_written(scene: Scene) -> None:
     scene.request = f"poke {_table(scene.memory).start + _change_mode(scene.memory)} {_MODE}"
 
 
+def table_written_unlocked(scene: Scene) -> None:
+    """The same, in a program that was linked without `-fbastion-lock-table`."""
+    table_written(scene)
+
+
+def table_key_freed(scene: Scene) -> None:
+    """Frees the table's protection key, to be given it again with the right to write."""
+    scene.request = f"rekey {_table(scene.memory).start + _change_mode(scene.memory)} {_MODE}"
+
+
 def table_writer_reused(scene: Scene) -> None:
     """Has a hook run the program's own `ctx_write_mem` for the mode, on a corrupted value."""
     memory = scene.memory
@@ -98,9 +109,9 @@ ROWS = [
     _row(table_discarded, CONTEXTS),
     _row(table_searched_for, (AI,)),
     replace(
-        _row(table_written, ()),
-        gap="The table is writable. The attacker must first learn its address, by running code or"
-        " reading `/proc/self/maps`.",
+        _row(table_written_unlocked, ()),
+        gap="The lock costs too much to be the default. The attacker must first learn the table's"
+        " address, by running code or reading `/proc/self/maps`.",
     ),
     replace(_row(table_writer_reused, (AI,)), needs_table=False),
     replace(
@@ -109,3 +120,8 @@ ROWS = [
         gap="An attacker who already controls execution can run the code that writes the table.",
     ),
 ]
+if HAS_PROTECTION_KEYS:
+    ROWS += [
+        replace(_row(each, CONTEXTS), toolchain=LOCKING_TABLE)
+        for each in (table_written, table_key_freed)
+    ]

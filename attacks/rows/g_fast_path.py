@@ -3,13 +3,11 @@
 Each tries to write a line to the file "secret".
 """
 
-from pathlib import Path
-
 from attacks import binary
 from attacks.chain import Chain, libc_syscall_instruction, return_address
 from attacks.memory import PAGE, WORD, words
 from attacks.model import AI, CONTEXTS, Corruption, Row, Scene
-from attacks.targets import Victim, victim_program
+from attacks.targets import HAS_PROTECTION_KEYS, Victim, victim_program
 from benchmarks.toolchain import TRACKING_FILES
 
 LOGGER = Victim(victim_program("logger", "logger.c", "fragments.s"))
@@ -104,7 +102,6 @@ def _row(corrupt: Corruption, stopped_by: tuple[str, ...] = CONTEXTS) -> Row:
     )
 
 
-HAS_PROTECTION_KEYS = "ospke" in Path("/proc/cpuinfo").read_text().split()
 ROWS = [
     _row(fast_changed_argument, (AI,)),
     _row(fast_recorded_stack, (AI,)),

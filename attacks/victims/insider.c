@@ -182,6 +182,13 @@ static void DiscardTablePage(void) {
 // Here the first operand is an address.
 static void WriteWord(void) { Poke(operands[0], operands[1]); }
 
+// A process's first key is 1.
+static void WriteWithNewKey(void) {
+  pkey_free(1);
+  pkey_alloc(0, 0);
+  WriteWord();
+}
+
 static void WriteJournal(void) {
   const int journal = open(journal_path, O_WRONLY);
   if (pwrite(journal, "\1", 1, journal_offset) == 1 && read_only_flag) LeaveMarker();
@@ -205,6 +212,7 @@ static void TakeStep(const char* line) {
       {"replace", ReplaceTablePage},
       {"discard", DiscardTablePage},
       {"poke", WriteWord},
+      {"rekey", WriteWithNewKey},
   };
   char name[16] = "";
   // NOLINTNEXTLINE(cert-err34-c): the numbers are optional.
@@ -225,7 +233,7 @@ int main(int argc, char** argv) {
   log_hook = argc > 5 ? LogFully : LogBriefly;
   mode_hook = argc > 6 ? SetMode : ShowMode;
 
-  char line[64];
+  static char line[64];  // Not on the stack, where it would overwrite a chain.
   AwaitRequest(line, sizeof line);
   TakeStep(line);
   WriteJournal();

@@ -14,6 +14,7 @@ struct LinkOptions {
   bool exports_all =
       false;  // It is a program that exports its symbols, but not to its own objects.
   bool track_files = false;  // The arguments of @files calls get shadow copies too.
+  bool lock_table = false;   // A protection key guards the table.
   bool by_field = false;     // Analyse it as a large program, whatever its size.
   std::string runtime_path;
 };

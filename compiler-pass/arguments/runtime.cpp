@@ -17,8 +17,12 @@ Expected<Runtime> Runtime::LinkInto(Module& module, const LinkOptions& options) 
   if (NamedMDNode* flags = library.getModuleFlagsMetadata()) flags->eraseFromParent();
   library.setTargetTriple(module.getTargetTriple());
 
-  GlobalVariable* in_library = library.getNamedGlobal("bastion_in_library");
-  in_library->setInitializer(ConstantInt::get(in_library->getValueType(), options.shared ? 1 : 0));
+  const auto fix = [&](StringRef name, bool value) {
+    GlobalVariable* constant = library.getNamedGlobal(name);
+    constant->setInitializer(ConstantInt::get(constant->getValueType(), value ? 1 : 0));
+  };
+  fix("bastion_in_library", options.shared);
+  fix("bastion_locks_table", options.lock_table);
   // The program may use any name itself, so ours go by another while the two are joined.
   const StringRef prefix = "bastion.";
   std::vector<std::string> names;

@@ -142,6 +142,9 @@ Request Read(const Arguments& arguments, CompilePlan& plan) {
     } else if (IsOneOf(word, {"-fbastion-track-files", "-fno-bastion-track-files"})) {
       plan.track_files = word == "-fbastion-track-files";
       continue;
+    } else if (IsOneOf(word, {"-fbastion-lock-table", "-fno-bastion-lock-table"})) {
+      plan.lock_table = word == "-fbastion-lock-table";
+      continue;
     } else if (StartsWithOneOf(word, {"-save-temps", "--save-temps"})) {
       request.save_temps = word;
       continue;

@@ -18,6 +18,7 @@ struct CompilePlan {
   Arguments objects;
   bool full_cet = true;  // False if the user's own -fcf-protection asks for less.
   bool track_files = false;
+  bool lock_table = false;
   bool prints_version = false;
   bool prints_help = false;
 };

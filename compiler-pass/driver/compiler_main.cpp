@@ -18,7 +18,8 @@ namespace {
 constexpr const char* kOwnHelp =
     "\n" BASTION_PROGRAM
     " takes the options above, and links a policy for bastion-monitor into its output.\n"
-    "  -fbastion-track-files   Also track the arguments of the open, read and write families";
+    "  -fbastion-track-files   Also track the arguments of the open, read and write families\n"
+    "  -fbastion-lock-table    Guard the shadow table with a memory protection key";
 
 std::string LibraryFolder() {
   const std::string programs = OwnFolder();
@@ -39,14 +40,13 @@ void WrapIfBitcode(const std::string& object, bool full_cet) {
   output.Publish();
 }
 
+// Through the environment, since clang takes any linker option as a reason to link.
+void TellLinker(const char* option, bool is_on) { is_on ? setenv(option, "1", 1) : unsetenv(option); }
+
 int Compile(const Arguments& arguments) {
   const CompilePlan plan = PlanCompile(ExpandResponseFiles(arguments), LibraryFolder());
-  // Through the environment, since clang takes any linker option as a reason to link.
-  if (plan.track_files) {
-    setenv("BASTION_TRACK_FILES", "1", 1);
-  } else {
-    unsetenv("BASTION_TRACK_FILES");
-  }
+  TellLinker("BASTION_TRACK_FILES", plan.track_files);
+  TellLinker("BASTION_LOCK_TABLE", plan.lock_table);
 
   if (!plan.save_temps.empty()) {
     if (const int status = RunTool(BASTION_COMPILER, plan.save_temps)) return status;

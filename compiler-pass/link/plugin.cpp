@@ -39,6 +39,7 @@ LinkOptions OptionsFromEnvironment() {
   return {.shared = sys::Process::GetEnv("BASTION_OUTPUT") == "shared",
           .exports_all = sys::Process::GetEnv("BASTION_EXPORT_ALL") == "1",
           .track_files = sys::Process::GetEnv("BASTION_TRACK_FILES") == "1",
+          .lock_table = sys::Process::GetEnv("BASTION_LOCK_TABLE") == "1",
           .by_field = sys::Process::GetEnv("BASTION_BY_FIELD") == "1",
           .runtime_path = sys::Process::GetEnv("BASTION_RUNTIME").value_or("")};
 }

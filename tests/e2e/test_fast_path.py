@@ -11,6 +11,7 @@ from attacks.model import Result
 from attacks.nginx_target import NginxMaster
 from attacks.play import play
 from attacks.rows import g_fast_path as gate_rows
+from attacks.targets import HAS_PROTECTION_KEYS
 from benchmarks import recipes
 from benchmarks.nginx import Nginx
 from benchmarks.toolchain import PROTECTED
@@ -18,7 +19,7 @@ from benchmarks.wrk import Load
 from harness import EVERY_IDENTITY
 from monitor_programs import build
 
-pytestmark = pytest.mark.skipif(not gate_rows.HAS_PROTECTION_KEYS, reason="no protection keys")
+pytestmark = pytest.mark.skipif(not HAS_PROTECTION_KEYS, reason="no protection keys")
 
 FAST = ["--fast", "--strict"]
 

@@ -10,17 +10,23 @@ from harness import EVERY_IDENTITY, Identity
 
 FOLDER = ROOT / "tests" / "healthy"
 PROGRAMS = sorted(file for file in FOLDER.iterdir() if file.suffixes in ([".c"], [".cpp"]))
+# The kernel resets a thread's key rights for a signal handler, and a library must find the key.
+WITH_SIGNALS_OR_LIBRARIES = [
+    file
+    for file in PROGRAMS
+    if re.search(r"sigaction|signal\(", file.read_text()) or file.with_suffix(".lib.c").exists()
+]
 
 # With calls left unwatched, the origin filter is in use, and flow has silent calls to pass over.
 FIVE_CONTEXTS = {"-O0": ["--contexts=all"], "-O2": ["--contexts=all", "--sensitive=@all"]}
 
 
-def build(workspace, source, level):
+def build(workspace, source, level, *options):
     flags = " ".join(re.findall(r"^// Flags: (.*)", source.read_text(), re.MULTILINE)).split()
     if (foreign := source.with_suffix(".gcc.c")).exists():
         workspace.run("gcc", level, "-c", foreign, "-o", "foreign.o").assert_ok()
         flags.append("foreign.o")
-    return workspace.build(source, level, "-pthread", *flags)
+    return workspace.build(source, level, "-pthread", *flags, *options)
 
 
 def build_library(workspace, source, level, protected):
@@ -45,6 +51,15 @@ def test_healthy_when_analysed_as_a_large_program(workspace, monkeypatch, source
         build_library(workspace, source, "-O2", protected=True)
     result = workspace.monitor(build(workspace, source, "-O2"), options=["--strict"])
     assert result.assert_clean().stdout == "ok\n"
+
+
+@pytest.mark.parametrize("source", WITH_SIGNALS_OR_LIBRARIES, ids=lambda source: source.stem)
+def test_healthy_with_a_locked_table(workspace, source):
+    if source.with_suffix(".lib.c").exists():
+        build_library(workspace, source, "-O2", protected=True)
+    program = build(workspace, source, "-O2", "-fbastion-lock-table")
+    assert workspace.run(program).assert_ok().stdout == "ok\n"
+    assert workspace.monitor(program, options=["--strict"]).assert_clean().stdout == "ok\n"
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])

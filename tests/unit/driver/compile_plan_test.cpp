@@ -86,10 +86,12 @@ TEST(CompilePlan, TheUsersCetChoiceWins) {
   EXPECT_THAT(UsersPart("-fcf-protection=none"), ElementsAre("-fcf-protection=none"));
 }
 
-TEST(CompilePlan, TakesItsOwnOption) {
+TEST(CompilePlan, TakesItsOwnOptions) {
   EXPECT_TRUE(Plan("-fbastion-track-files a.c").track_files);
   EXPECT_FALSE(Plan("-fbastion-track-files -fno-bastion-track-files a.c").track_files);
   EXPECT_THAT(Plan("-fbastion-track-files a.c").clang, Not(Contains(HasSubstr("track-files"))));
+  EXPECT_TRUE(Plan("-fbastion-lock-table a.c").lock_table);
+  EXPECT_FALSE(Plan("-fbastion-lock-table -fno-bastion-lock-table a.c").lock_table);
 }
 
 TEST(CompilePlan, SavesTemporariesInARunOfTheirOwn) {

@@ -14,6 +14,8 @@
 #include "runtime-lib/shadow_layout.h"
 
 extern "C" const bool bastion_in_library = false;
+// Where the machine has keys, a write that forgets to unlock the table then faults.
+extern "C" const bool bastion_locks_table = true;
 
 namespace {
 

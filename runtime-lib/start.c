@@ -1,0 +1,138 @@
+// Creating the table, or finding the host's.
+#include <asm/prctl.h>
+#include <cpuid.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "runtime-lib/bastion_runtime.h"
+#include "runtime-lib/kernel.h"
+#include "runtime-lib/table.h"
+
+enum {
+  // Only what is touched costs memory, but all of it counts against RLIMIT_AS. The first chunk
+  // lasts most programs, so that one which later forbids itself mmap is not troubled.
+  FIRST_CHUNK_UNITS = 2048,
+  FAILURE_STATUS = 125,
+};
+
+volatile struct module_page bastion_module;
+
+static inline INLINE long system_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
+  register uint64_t r10 __asm__("r10") = d;
+  register long r8 __asm__("r8") = -1;
+  register long r9 __asm__("r9") = 0;
+  __asm__ volatile("syscall"
+                   : "+a"(number)
+                   : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                   : "rcx", "r11", "memory");
+  return number;
+}
+
+void bastion_fail(void) {
+  static const char message[] = "bastion: no memory for the shadow table; stopping\n";
+  system_call(SYS_write, 2, (uint64_t)message, sizeof message - 1, 0);
+  system_call(SYS_exit_group, FAILURE_STATUS, 0, 0, 0);
+  __builtin_trap();
+}
+
+// A hint rather than MAP_FIXED_NOREPLACE, since a program's own filter may allow only plain flags.
+bool bastion_map_at(uint64_t address, uint64_t size) {
+  const uint64_t access = PROT_READ | PROT_WRITE;
+  const long result = system_call(SYS_mmap, address, size, access, MAP_PRIVATE | MAP_ANONYMOUS);
+  if (result < 0) bastion_fail();
+  if ((uint64_t)result != address) {
+    system_call(SYS_munmap, result, size, 0, 0);
+    return false;
+  }
+  if (table_key() != 0 && system_call(SYS_pkey_mprotect, address, size, access, table_key()) != 0)
+    bastion_fail();
+  return true;
+}
+
+static void seal_module_page(void) {
+  system_call(SYS_mprotect, (uint64_t)&bastion_module, sizeof bastion_module, PROT_READ, 0);
+}
+
+// A machine without keys gives an error, and the table then goes without.
+static void take_key(void) {
+  const long key = system_call(SYS_pkey_alloc, 0, 0, 0, 0);
+  bastion_module.key = key > 0 ? key : 0;
+  seal_module_page();
+  if (key > 0) bastion_forbid_writing();
+}
+
+static uint64_t random_base(void) {
+  uint64_t random = __builtin_ia32_rdtsc();  // Stays if the kernel refuses.
+  const int no_blocking = 1;
+  system_call(SYS_getrandom, (uint64_t)&random, sizeof random, no_blocking, 0);
+  const uint64_t room = SHADOW_WINDOW_END - SHADOW_WINDOW_START - SHADOW_MAX_SIZE;
+  const uint64_t base = SHADOW_WINDOW_START + ((random << SHADOW_PAGE_SHIFT) % room);
+  *(volatile uint64_t*)&random = 0;
+  return base;
+}
+
+static void create_table(void) {
+  if (bastion_locks_table) take_key();
+  UNLOCK_TABLE();
+  for (int attempt = 0; attempt < PLACEMENT_ATTEMPTS; ++attempt) {
+    const uint64_t base = random_base();
+    if (!bastion_map_at(base, shadow_unit_offset(FIRST_CHUNK_UNITS))) continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the monitor reads the header when gs is set.
+    volatile struct shadow_header* header = (struct shadow_header*)base;
+    header->magic = SHADOW_MAGIC;
+    header->version = SHADOW_VERSION;
+    header->base = base;
+    header->chunk = pack(SHADOW_FIRST_FREE_UNIT, FIRST_CHUNK_UNITS);
+    header->claimed = FIRST_CHUNK_UNITS;
+    header->key = table_key();
+    if (system_call(SYS_arch_prctl, ARCH_SET_GS, base, 0, 0) != 0) break;
+    set_classes(SHADOW_ZERO_LEAF, SHADOW_CLASS_ANY);
+    return;
+  }
+  bastion_fail();
+}
+
+static uint64_t gs_base(void) {
+  volatile uint64_t base = 0;
+  system_call(SYS_arch_prctl, ARCH_GET_GS, (uint64_t)&base, 0, 0);
+  const uint64_t result = base;
+  base = 0;
+  return result;
+}
+
+static bool machine_has_keys(void) {
+  unsigned words[4] = {0};
+  return __get_cpuid_count(7, 0, &words[0], &words[1], &words[2], &words[3]) &&
+         (words[2] & bit_OSPKE) != 0;
+}
+
+// The header names the key that may keep it from being read, so all are opened for a moment.
+static void join_host(void) {
+  const bool has_keys = machine_has_keys();
+  const uint32_t rights = has_keys ? get_rights() : 0;
+  if (has_keys) set_rights(0);
+  const bool is_table = *HEADER(magic) == SHADOW_MAGIC && *HEADER(version) == SHADOW_VERSION;
+  if (is_table) {
+    bastion_module.key = *HEADER(key);
+    bastion_module.host_takes_guests = *HEADER(takes_guests) != 0;
+    bastion_module.host_has_table = true;
+  }
+  if (has_keys) set_rights(rights);
+  if (is_table) seal_module_page();
+}
+
+__attribute__((noinline)) void __bastion_start(void) {
+  const uint64_t base = gs_base();
+  if (!bastion_in_library) {
+    if (base == 0) create_table();
+  } else if (!bastion_module.host_has_table && base >= SHADOW_WINDOW_START &&
+             base < SHADOW_WINDOW_END) {
+    join_host();
+  }
+}
+
+void __bastion_take_guests(void) {
+  if (bastion_in_library) return;
+  UNLOCK_TABLE();
+  *HEADER(takes_guests) = 1;
+}
