@@ -24,8 +24,8 @@ bool IsAllowedInStrictSeccomp(const ptrace_syscall_info& info) {
 bool IsLockedOut(const Task& task) {
   if (task.space->table.key == 0) return false;
   const siginfo_t fault = task.tracee.SignalInfo();
-  return fault.si_code == SEGV_PKUERR &&
-         task.space->table_memory.Contains(ProcessAddress(reinterpret_cast<uint64_t>(fault.si_addr)));
+  return fault.si_code == SEGV_PKUERR && task.space->table_memory.Contains(ProcessAddress(
+                                             reinterpret_cast<uint64_t>(fault.si_addr)));
 }
 
 }  // namespace

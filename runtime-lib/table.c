@@ -16,7 +16,7 @@ static uint32_t map_chunk(void) {
     const uint64_t first = __atomic_fetch_add(HEADER(claimed), CHUNK_UNITS, __ATOMIC_RELAXED);
     if (shadow_unit_offset(first + CHUNK_UNITS) > SHADOW_MAX_SIZE) break;
     if (bastion_map_at(*HEADER(base) + shadow_unit_offset(first),
-               (uint64_t)CHUNK_UNITS * SHADOW_PAGE_SIZE)) {
+                       (uint64_t)CHUNK_UNITS * SHADOW_PAGE_SIZE)) {
       return first;
     }
   }

@@ -38,15 +38,20 @@ Expected<Runtime> Runtime::LinkInto(Module& module, const LinkOptions& options) 
     names.push_back(global.getName().str());
     global.setName(prefix + names.back());
   }
+  DenseSet<const GlobalValue*> programs;
+  for (const GlobalValue& global : module.global_values()) programs.insert(&global);
   if (Linker::linkModules(module, std::move(*parsed))) return createStringError("it does not link");
 
   Runtime runtime;
+  for (const GlobalValue& global : module.global_values()) {
+    if (!global.isDeclaration() && !programs.contains(&global))
+      runtime.definitions_.insert(&global);
+  }
   for (const std::string& name : names) {
     GlobalValue* global = module.getNamedValue((prefix + name).str());
     global->setLinkage(GlobalValue::InternalLinkage);
     global->setName(name);
     if (auto* function = dyn_cast<Function>(global)) runtime.functions_[name] = function;
-    runtime.entries_.insert(global);
   }
   return runtime;
 }
@@ -69,7 +74,7 @@ CallInst* Runtime::Call(Builder& builder, StringRef name, ArrayRef<Value*> argum
 
 bool Runtime::IsCall(const Instruction& instruction) const {
   const auto* call = dyn_cast<CallBase>(&instruction);
-  return call != nullptr && entries_.contains(call->getCalledOperand());
+  return call != nullptr && definitions_.contains(call->getCalledOperand());
 }
 
 uint32_t Runtime::Count(StringRef prefix) const {

@@ -20,6 +20,7 @@ class Runtime {
   llvm::CallInst* Call(Builder& builder, llvm::StringRef name,
                        llvm::ArrayRef<llvm::Value*> arguments);
 
+  bool Defines(const llvm::GlobalValue& global) const { return definitions_.contains(&global); }
   bool IsCall(const llvm::Instruction& instruction) const;
   // How many calls have been made of functions whose names start so.
   uint32_t Count(llvm::StringRef prefix) const;
@@ -27,7 +28,7 @@ class Runtime {
 
  private:
   llvm::StringMap<llvm::Function*> functions_;
-  llvm::DenseSet<const llvm::Value*> entries_;
+  llvm::DenseSet<const llvm::Value*> definitions_;
   llvm::StringMap<uint32_t> counts_;
   llvm::DenseSet<const llvm::Function*> callers_;
 };

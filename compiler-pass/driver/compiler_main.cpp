@@ -41,7 +41,9 @@ void WrapIfBitcode(const std::string& object, bool full_cet) {
 }
 
 // Through the environment, since clang takes any linker option as a reason to link.
-void TellLinker(const char* option, bool is_on) { is_on ? setenv(option, "1", 1) : unsetenv(option); }
+void TellLinker(const char* option, bool is_on) {
+  is_on ? setenv(option, "1", 1) : unsetenv(option);
+}
 
 int Compile(const Arguments& arguments) {
   const CompilePlan plan = PlanCompile(ExpandResponseFiles(arguments), LibraryFolder());

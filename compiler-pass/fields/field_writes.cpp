@@ -35,16 +35,6 @@ bool Kept::IsKeptUp(Value* address) const {
          });
 }
 
-bool Kept::has_fields() const {
-  return is_guest ||
-         any_of(classes, [](const auto& entry) { return entry.first.owner != nullptr; });
-}
-
-bool Kept::watches_anything() const {
-  return is_guest || !buffers.watched().empty() ||
-         any_of(classes, [](const auto& entry) { return shadow_is_watched(entry.second); });
-}
-
 bool Kept::MayBeWatched(const Holder& holder) const {
   return watches_bytes && (cells[holder].is_open || holder.type()->isAggregateType());
 }

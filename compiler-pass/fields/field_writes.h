@@ -4,6 +4,7 @@
 
 #include "compiler-pass/arguments/twins.h"
 #include "compiler-pass/fields/buffers.h"
+#include "runtime-lib/shadow_layout.h"
 
 namespace bastion {
 
@@ -18,6 +19,11 @@ struct Kept {
   const llvm::DenseSet<const llvm::Instruction*>& left;  // Writes that another slice instruments.
   bool watches_bytes;
   bool is_guest;  // Then any field may be tracked by its host, and any buffer watched.
+  bool has_fields = is_guest || llvm::any_of(classes, [](const auto& entry) {
+                      return entry.first.owner != nullptr;
+                    });
+  bool watches_anything = is_guest || !buffers.watched().empty() ||
+                          llvm::any_of(llvm::make_second_range(classes), shadow_is_watched);
 
   // The class of a tracked cell or a watched holder; otherwise none.
   uint8_t ClassOf(const Holder& holder) const;
@@ -28,8 +34,6 @@ struct Kept {
   // be left over from an earlier variable.
   bool IsKeptUp(llvm::Value* address) const;
   bool keeps_anything() const { return is_guest || !classes.empty() || !buffers.watched().empty(); }
-  bool has_fields() const;
-  bool watches_anything() const;
   // Whether a holder that is not tracked could still be read as watched memory.
   bool MayBeWatched(const Holder& holder) const;
   // Whether a value of this type may hold a tracked cell, or anything watched.

@@ -72,7 +72,7 @@ class LibraryWriter : LibrarySite {
     if ((!is_vector && name != "recvmsg") || call_.arg_size() < 3 ||
         !call_.getType()->isIntegerTy(64))
       return false;
-    if (!kept_.watches_anything()) return true;
+    if (!kept_.watches_anything) return true;
     Value* parts = IfCalled(after_, call_.getArgOperand(1));
     if (is_vector) {
       runtime_.Call(after_, "__bastion_refresh_vector", {parts, call_.getArgOperand(2), &call_});
@@ -120,12 +120,12 @@ class LibraryWriter : LibrarySite {
                             constant->getValueType()->isArrayTy() &&
                             constant->getValueType()->getArrayElementType()->isIntegerTy(8);
     const bool is_string = write.effect->extent.kind == Extent::kString;
-    if (!is_string && (kept_.has_fields() || kept_.spots.ScalarAt(spot, write.size)) &&
+    if (!is_string && (kept_.has_fields || kept_.spots.ScalarAt(spot, write.size)) &&
         Imports(write, spot)) {
       runtime_.Call(after_, "__bastion_adopt", {target, size});
       return;
     }
-    const bool is_text = is_string || is_literal || !kept_.has_fields() ||
+    const bool is_text = is_string || is_literal || !kept_.has_fields ||
                          (IsBounded(write, spot) && spot.holder.owner != nullptr &&
                           !ResolvesToStruct(write.source()));
     // An untracked field may lie under entries that are out of date.
@@ -134,7 +134,7 @@ class LibraryWriter : LibrarySite {
     if (scalar && !shadow_is_watched(kept_.ClassOf(scalar->holder))) {
       runtime_.Call(after_, "__bastion_refresh", {target, size, after_.getFalse()});
     } else if (is_text) {
-      if (kept_.watches_anything())
+      if (kept_.watches_anything)
         runtime_.Call(after_, "__bastion_move_text", {target, source, size});
     } else {
       const auto* copy = dyn_cast<MemTransferInst>(&call_);
@@ -168,10 +168,10 @@ class LibraryWriter : LibrarySite {
     const bool is_message = write.effect->pointers.name == kKernel &&
                             spot.kind == Spot::kElsewhere && call_.arg_size() > 2 &&
                             isa<ConstantInt>(call_.getArgOperand(2));
-    if (kept_.has_fields() && !write.effect->indirect && spot.kind != Spot::kHolder &&
+    if (kept_.has_fields && !write.effect->indirect && spot.kind != Spot::kHolder &&
         (is_message || ResolvesToTrackedStruct(write.address))) {
       runtime_.Call(after_, "__bastion_adopt", {target, size});
-    } else if (kept_.watches_anything()) {
+    } else if (kept_.watches_anything) {
       if (shadow_class != SHADOW_CLASS_NONE)
         runtime_.Call(after_, "__bastion_keep_watching", {target, size});
       runtime_.Call(after_, "__bastion_refresh", {target, size, damaged});

@@ -104,11 +104,11 @@ void WatchGiven(const Kept& kept, Function& function, Runtime& runtime) {
   }
 }
 
-std::vector<InitialValue> InitialValues(const Kept& kept) {
+std::vector<InitialValue> InitialValues(const Kept& kept, const Runtime& runtime) {
   std::vector<InitialValue> values;
   for (GlobalVariable& global : kept.module.globals()) {
     if (global.isDeclarationForLinker() || global.getName().starts_with("llvm.") ||
-        global.getName().starts_with("bastion") || global.getName().starts_with("_ZT"))
+        runtime.Defines(global) || global.getName().starts_with("_ZT"))
       continue;
     Type* type = global.getValueType();
     const bool is_text = type->isArrayTy() && type->getArrayElementType()->isIntegerTy(8) &&
@@ -119,7 +119,7 @@ std::vector<InitialValue> InitialValues(const Kept& kept) {
     };
     const uint8_t shadow_class = kept.ClassOf({.variable = &global});
     const bool holds_fields =
-        kept.has_fields() && !is_text && (kept.Matters(type) || is_unnamed(type));
+        kept.has_fields && !is_text && (kept.Matters(type) || is_unnamed(type));
     const bool is_watched =
         !global.isConstant() && kept.HasWatched(kept.spots.Name(&global), std::nullopt);
     if (is_watched) {
@@ -139,8 +139,8 @@ void InstrumentOrigins(const Kept& kept, Runtime& runtime) {
   std::vector<AllocaInst*> locals;
   std::vector<Function*> functions;
   for (Function& function : kept.module) {
-    if (function.isDeclarationForLinker() || function.getName().starts_with("__bastion_") ||
-        function.getName().starts_with("ctx_") || function.hasFnAttribute(Attribute::Naked))
+    if (function.isDeclarationForLinker() || runtime.Defines(function) ||
+        function.hasFnAttribute(Attribute::Naked))
       continue;
     functions.push_back(&function);
     for (Instruction& instruction : instructions(function)) {
@@ -165,8 +165,8 @@ void InstrumentOrigins(const Kept& kept, Runtime& runtime) {
   if (kept.keeps_anything()) {
     for (Function* function : functions) WatchGiven(kept, *function, runtime);
   }
-  Instruction* started =
-      AddStartUp(kept.module, kept.calls.world() == World::kLibrary, InitialValues(kept), runtime);
+  Instruction* started = AddStartUp(kept.module, kept.calls.world() == World::kLibrary,
+                                    InitialValues(kept, runtime), runtime);
   if (!kept.calls.may_open()) return;
   Builder builder(started);
   runtime.Call(builder, "__bastion_take_guests", {});

@@ -33,7 +33,7 @@ bool MayBeCoerced(const StoreInst& store) {
 class StoreWriter {
  public:
   StoreWriter(const Kept& kept, Twins& twins, Runtime& runtime)
-      : kept_(kept), twins_(twins), runtime_(runtime), has_fields_(kept.has_fields()) {
+      : kept_(kept), twins_(twins), runtime_(runtime) {
     const Structs& structs = kept.spots.structs();
     for (const Holder& holder : make_first_range(kept.classes)) {
       if (kept.cells.IsAddressed(holder)) addressed_sizes_.insert(structs.SizeOf(holder.type()));
@@ -78,7 +78,7 @@ class StoreWriter {
   void InstrumentInAggregate(const FieldWrite& write, const Spot& spot) {
     const std::vector<Slot> slots = kept_.spots.SlotsAt(spot, write.size);
     const bool may_hold_struct =
-        has_fields_ && write.size > 1U && MayBeCoerced(cast<StoreInst>(*write.at)) &&
+        kept_.has_fields && write.size > 1U && MayBeCoerced(cast<StoreInst>(*write.at)) &&
         any_of(slots, [&](const Slot& slot) { return kept_.Matters(slot.holder.type()); });
     if (kept_.HasClosedCell(spot, write.size) || may_hold_struct)
       return Range(write, "__bastion_adopt");
@@ -112,7 +112,7 @@ class StoreWriter {
 
   void InstrumentUnnamed(const FieldWrite& write, const Spot& spot) {
     auto& store = cast<StoreInst>(*write.at);
-    const bool is_raw = has_fields_ && !spot.is_in_system_struct && MayHitAnyField(write);
+    const bool is_raw = kept_.has_fields && !spot.is_in_system_struct && MayHitAnyField(write);
     if (spot.is_computed && addressed_sizes_.contains(*write.size) && (write.size > 1U || is_raw)) {
       InstrumentStore(store, is_raw ? SHADOW_CLASS_WATCHED_FIELD : SHADOW_CLASS_WATCHED, twins_,
                       runtime_);
@@ -171,7 +171,6 @@ class StoreWriter {
   const Kept& kept_;
   Twins& twins_;
   Runtime& runtime_;
-  bool has_fields_;
   std::set<uint64_t> addressed_sizes_;
 };
 

@@ -30,9 +30,9 @@ class UnknownWriter : LibrarySite {
     }
     if (!call_.getType()->isPointerTy()) return;
     // strtok goes on writing to a string that it was given before.
-    if (prototype_.Result() == annotation::kText && kept_.watches_anything())
+    if (prototype_.Result() == annotation::kText && kept_.watches_anything)
       Refresh(IfCalled(after_, &call_), after_.getInt64(kLongestText));
-    if (kept_.has_fields()) DisownBlock();
+    if (kept_.has_fields) DisownBlock();
   }
 
  private:
@@ -110,11 +110,11 @@ class UnknownWriter : LibrarySite {
     Value* size = has_length ? call_.getArgOperand(position + 1)
                              : after_.getInt64(named_size > 1 ? named_size : guess);
     const bool is_message =
-        isa<ConstantInt>(size) && kind == annotation::kVoidPointer && kept_.has_fields();
+        isa<ConstantInt>(size) && kind == annotation::kVoidPointer && kept_.has_fields;
     if (has_length && spot.kind == Spot::kElsewhere &&
         (is_message || ReturnsHandle(call_, prototype_))) {
       runtime_.Call(after_, "__bastion_disown", {IfCalled(after_, argument), size});
-    } else if (kept_.watches_anything() &&
+    } else if (kept_.watches_anything &&
                (spot.kind != Spot::kStruct || kind == annotation::kPointer)) {
       Refresh(IfCalled(after_, argument), size);
       if (kind != annotation::kPointer || !kept_.watches_bytes || IsIndirect(call_)) return;

@@ -23,7 +23,8 @@ Offset<flatbuffers::Vector<uint8_t>> Nest(FlatBufferBuilder& builder, Bytes buff
 
 // These maps only save time at launch, so a library that cannot be read now does not fail the link.
 std::optional<Offset<format::Library>> AddLibrary(FlatBufferBuilder& builder,
-                                                  const std::string& path, const Policy* known) try {
+                                                  const std::string& path,
+                                                  const Policy* known) try {
   const ElfImage image = ElfImage::Open(path);
   const Bytes build_id = image.build_id();
   if (build_id.empty() || Policy::EmbeddedIn(image)) return std::nullopt;
