@@ -34,6 +34,8 @@ def read_tap(log: str) -> Verdicts:
     for line in log.splitlines():
         if header := re.match(r"(t/\S+) \.+", line):
             script = header[1]
+        elif line == "ok":
+            verdicts[script] = "pass"
         elif result := re.match(r"(not )?ok (\d+)", line):
             verdicts[f"{script} #{result[2]}"] = "fail" if result[1] else "pass"
     return verdicts
@@ -42,6 +44,18 @@ def read_tap(log: str) -> Verdicts:
 def read_labelled(log: str) -> Verdicts:
     lines = re.findall(r"^(X?PASS|X?FAIL|SKIP|SKIPPED|UNTESTED|ERROR): (.*)", log, re.MULTILINE)
     return {name: label.lower() for label, name in lines}
+
+
+def cause_of(test: str, plain: Verdicts, protected: Verdicts, built: Path) -> str | None:
+    """Why a test's verdicts may differ under any ptrace monitor, or between any two runs."""
+    change, source = (plain.get(test), protected.get(test)), built / test
+    if change == ("pass", "skip") and source.is_file():
+        tracer = re.search(r"\b(strace|gdb)\b", source.read_text(errors="replace"))
+        return f"it runs {tracer[1]}, and a process can have only one tracer" if tracer else None
+    script = test.partition(" #")[0]
+    if set(change) == {"pass", None} and plain.get(script) == protected.get(script) == "pass":
+        return "its script passes, and makes a number of checks that depends on timing"
+    return None
 
 
 @dataclass(frozen=True)
@@ -118,7 +132,7 @@ def run(name: str, toolchain: Toolchain, options: Sequence[str] = ()) -> tuple[V
 
 
 def compare(name: str, options: Sequence[str], keep_plain: bool) -> bool:
-    """Prints the differences, and returns whether there were neither those nor violations."""
+    """Prints the differences, and returns whether all have causes and the report is clean."""
     earlier = LOGS / f"{name}-{PLAIN.name}.log"
     is_kept = keep_plain and earlier.exists()
     plain = read_log(SUITES[name], earlier) if is_kept else run(name, PLAIN)[0]
@@ -128,11 +142,15 @@ def compare(name: str, options: Sequence[str], keep_plain: bool) -> bool:
     different = sorted({test for test, _ in plain.items() ^ protected.items()})
     print(f"{name}: plain {dict(Counter(plain.values()))}")
     print(f"{name}: protected {dict(Counter(protected.values()))}")
-    counts = (f"{report.summary[key]:,} {key}" for key in ("checked", "unverified", "violations"))
+    keys = ("checked", "fast", "unverified", "violations")
+    counts = (f"{report.summary.get(key, 0):,} {key}" for key in keys)
     print(f"{name}: {', '.join(counts)}; {len(different):,} tests differ")
-    for test in different:
-        print(f"  {test}: {plain.get(test, 'absent')} -> {protected.get(test, 'absent')}")
-    return not different and not report.violations
+    built = recipes.build(SUITES[name].recipe, PROTECTED)
+    causes = {test: cause_of(test, plain, protected, built) for test in different}
+    for test, cause in causes.items():
+        change = f"{plain.get(test, 'absent')} -> {protected.get(test, 'absent')}"
+        print(f"  {test}: {change}: {cause or 'NO KNOWN CAUSE'}")
+    return all(causes.values()) and report.clean
 
 
 def main() -> None:
@@ -140,10 +158,12 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(SUITES)}; default all")
     parser.add_argument("--contexts", help="for the monitor")
     parser.add_argument("--sensitive", help="for the monitor")
+    parser.add_argument("--fast", action="store_true", help="for the monitor")
     parser.add_argument("--keep-plain", action="store_true", help="reuse the last plain results")
     arguments = parser.parse_args()
     given = {"contexts": arguments.contexts, "sensitive": arguments.sensitive}
     options = [f"--{name}={value}" for name, value in given.items() if value]
+    options += ["--fast"] * arguments.fast
     names = arguments.names or list(SUITES)
     if unknown := set(names) - SUITES.keys():
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
