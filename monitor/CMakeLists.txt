@@ -43,6 +43,7 @@ add_library(bastion_monitor STATIC
   filter.cpp
   gate_code.cpp
   gate_conditions.cpp
+  gate_sites.cpp
   guards.cpp
   injector.cpp
   interrupted_wait.cpp

@@ -16,6 +16,7 @@
 #include "metadata/byte_reader.h"
 #include "monitor/exit_status.h"
 #include "monitor/gate_code.h"
+#include "monitor/gate_sites.h"
 #include "monitor/proc_files.h"
 
 namespace bastion::monitor {
@@ -34,6 +35,7 @@ struct GateCounter {
 
 struct GateLane {
   ProcessAddress instruction;  // libc's.
+  ProcessAddress displaced;
   int number;
   uint64_t last_link = kLaneFirstLink;
   uint64_t first_bytes = 0;  // Of the first verdict.
@@ -52,29 +54,14 @@ namespace {
 constexpr uint64_t kLaneSize = 32 << 10;
 constexpr uint64_t kJumpReach = uint64_t{1} << 30;
 
-// Calls on a descriptor that is already open, with scalar arguments and at most five of them.
-constexpr std::array kLowPrivilege{
-    SYS_accept, SYS_accept4,  SYS_listen,  SYS_pread64,  SYS_readv,   SYS_write,   SYS_pwrite64,
-    SYS_writev, SYS_sendfile, SYS_sendmsg, SYS_sendmmsg, SYS_recvmsg, SYS_recvmmsg};
+// Calls on a descriptor that is already open, with scalar arguments.
+constexpr std::array kLowPrivilege{SYS_accept,   SYS_accept4, SYS_listen,   SYS_pread64,
+                                   SYS_readv,    SYS_write,   SYS_pwrite64, SYS_writev,
+                                   SYS_sendfile, SYS_sendmsg, SYS_sendmmsg, SYS_recvmsg,
+                                   SYS_recvmmsg, SYS_read,    SYS_sendto,   SYS_recvfrom};
 
 ProcessAddress LaneStart(const Gate& gate, const GateLane& lane) {
   return gate.start + ((&lane - gate.lanes.data()) * kLaneSize);
-}
-
-// Those of libc's system call instructions that follow a `mov $number, %eax`, which has room for a
-// jump.
-std::vector<GateLane> FindLanes(const LoadedModule& libc, const SyscallSet& calls) {
-  std::vector<GateLane> lanes;
-  const CodeMap& code = libc.module().code();
-  for (const code::Operands& site : code.syscalls()) {
-    const LinkAddress instruction = code.AddressOf(site.end()) - kSyscallInstructionSize;
-    const Bytes before = libc.module().image().BytesFrom(instruction - kJumpSize);
-    const uint32_t number = ReadAt<uint32_t>(before, 1).value_or(kSyscallLimit);
-    if (number < kSyscallLimit && before[0] == 0xb8 && calls[number]) {
-      lanes.push_back({libc.bias.ToProcess(instruction), static_cast<int>(number)});
-    }
-  }
-  return lanes;
 }
 
 // Memory may have to be written in whole words. Nothing has been put after these bytes yet.
@@ -91,11 +78,19 @@ bool SetLink(AddressSpace& space, ProcessAddress lane, uint64_t link, Bytes afte
   return space.memory.Write(lane + link, word);
 }
 
-void Divert(AddressSpace& space, const LoadedModule& libc, ProcessAddress from, ProcessAddress to) {
-  const Bytes original = libc.module().image().BytesFrom(libc.bias.ToLink(from));
-  GateBytes word = JumpBetween(from, to);
-  word.insert(word.end(), original.begin() + kJumpSize, original.begin() + sizeof(uint64_t));
-  space.memory.Write(from, word);
+bool Patch(AddressSpace& space, ProcessAddress at, const GateBytes& bytes) {
+  GateBytes word(sizeof(uint64_t));
+  const ProcessRange range{at, word.size()};
+  if (space.memory.Fetch({&range, 1}, word.data()) != 1) return false;
+  std::ranges::copy(bytes, word.begin());
+  return space.memory.Write(at, word);
+}
+
+void Divert(AddressSpace& space, LoadBias bias, const GateSite& site, ProcessAddress to) {
+  const ProcessAddress from = bias.ToProcess(site.displaced.start);
+  const ProcessAddress jump = site.padding ? bias.ToProcess(*site.padding) : from;
+  if (Patch(space, jump, JumpBetween(jump, to)) && site.padding)
+    Patch(space, from, ShortJumpBetween(from, jump));
 }
 
 // Returns its address in the process, or 0.
@@ -164,14 +159,24 @@ void OpenGate(AddressSpace& space, const Injector& injector, const Options& opti
            loaded.module().code().FindExport("accept4");
   });
   if (calls.none() || space.sharers != 1 || libc == space.layout.modules().end()) return;
-  Gate gate{{}, FindLanes(*libc, calls & space.layout.graph().reachable_syscalls())};
+  const std::vector<GateSite> sites =
+      FindGateSites(libc->module(), calls & space.layout.graph().reachable_syscalls());
+  Gate gate;
+  for (const GateSite& site : sites) {
+    gate.lanes.push_back({libc->bias.ToProcess(site.displaced.end()),
+                          libc->bias.ToProcess(site.displaced.start), site.number});
+  }
   if (gate.lanes.empty() || !MapGate(gate, injector)) return;
   const ProcessAddress counter = MapCounter(gate, space, injector, total);
-  for (GateLane& lane : gate.lanes) {
+  for (size_t i = 0; i < sites.size(); ++i) {
+    GateLane& lane = gate.lanes[i];
     const ProcessAddress start = LaneStart(gate, lane);
+    const LinkRange place = sites[i].displaced;
+    const Bytes displaced = libc->module().image().BytesFrom(place.start).first(place.size);
     lane.is_full = !WriteAtEnd(
-        space, start, LaneHead(start, lane.instruction, lane.number, options.fast_token, counter));
-    if (!lane.is_full) Divert(space, *libc, lane.instruction - kJumpSize, start + kLaneEnter);
+        space, start,
+        LaneHead(start, lane.instruction, displaced, lane.number, options.fast_token, counter));
+    if (!lane.is_full) Divert(space, libc->bias, sites[i], start + (kLaneEnter - place.size));
   }
   space.gate = std::make_shared<Gate>(std::move(gate));
 }
@@ -217,19 +222,20 @@ void LeaveGate(AddressSpace& space, Tracee tracee, Registers& registers) {
   const uint64_t distance = ProcessAddress(registers.rip) - space.gate->start;
   const GateLane& lane = space.gate->lanes[distance / kLaneSize];
   const uint64_t offset = distance % kLaneSize;
-  if (offset != kLaneEnter) {
+  const bool is_entering = offset == kLaneEnter - (lane.instruction - lane.displaced);
+  if (!is_entering && offset != kLaneEnter) {
     Memory memory;
     memory.Begin(space.memory.Through(tracee));
     registers.r9 =
         memory.Get<uint64_t>(ProcessAddress(registers.rsp - kSavedRegisterDepth)).value_or(0);
   }
-  registers.rip = lane.instruction.value();
+  registers.rip = (is_entering ? lane.displaced : lane.instruction).value();
   if (offset >= kLanePassed && offset < kLaneMiss) {
     registers.rip += kSyscallInstructionSize;
-  } else {
+  } else if (!is_entering) {
     registers.rax = lane.number;
   }
-  registers.rcx = registers.r11 = 0;  // They may point into the shadow table.
+  if (!is_entering) registers.rcx = registers.r11 = 0;  // They may point into the shadow table.
   tracee.SetRegisters(registers);
 }
 

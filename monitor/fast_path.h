@@ -13,7 +13,8 @@
 
 namespace bastion::monitor {
 
-// No call of these has a sixth argument, so the token travels there.
+// The token travels in the sixth argument. Only sendto and recvfrom have one, and the kernel
+// ignores it when they name no peer.
 inline constexpr unsigned kTokenArgument = 5;
 SyscallSet FastCalls(const Options& options);
 

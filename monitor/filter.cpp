@@ -17,6 +17,7 @@
 #include "metadata/file.h"
 #include "monitor/exit_status.h"
 #include "monitor/fast_path.h"
+#include "monitor/gate_conditions.h"
 #include "runtime-lib/shadow_layout.h"
 
 namespace bastion::monitor {
@@ -142,10 +143,12 @@ BpfProgram BuildFilter(const SyscallSet& unchecked, const Options& options) {
     }
   }
   const SyscallSet fast = FastCalls(options);
-  const scmp_arg_cmp has_token{kTokenArgument, SCMP_CMP_EQ, options.fast_token, 0};
   for (int number = 0; number < kSyscallLimit; ++number) {
     if (!fast[number]) continue;
-    Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ALLOW, number, 1, &has_token));
+    Conditions rule{{kTokenArgument, SCMP_CMP_EQ, options.fast_token, 0}};
+    if (MayNamePeer(number)) rule.push_back({kPeerArgument, SCMP_CMP_EQ, 0, 0});
+    Check(seccomp_rule_add_exact_array(context.get(), SCMP_ACT_ALLOW, number, rule.size(),
+                                       rule.data()));
   }
   return Export(context.get());
 }

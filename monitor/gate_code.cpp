@@ -57,7 +57,8 @@ class GateWriter {
 
 }  // namespace
 
-GateBytes LaneHead(ProcessAddress lane, ProcessAddress instruction, int number, uint64_t token,
+GateBytes LaneHead(ProcessAddress lane, ProcessAddress instruction,
+                   std::span<const uint8_t> displaced, int number, uint64_t token,
                    ProcessAddress counter) {
   GateWriter code(lane.value());
   code.Put({0x0f, 0x05});  // syscall
@@ -73,6 +74,8 @@ GateBytes LaneHead(ProcessAddress lane, ProcessAddress instruction, int number, 
   code.RestoreR9();
   code.Jump(instruction.value());
 
+  for (size_t i = displaced.size(); i < kLongestDisplaced; ++i) code.Put({0xcc});  // int3
+  for (const uint8_t byte : displaced) code.Put({byte});
   code.Put({0x4c, 0x89, 0x8c, 0x24}, -kSavedRegisterDepth, 4);  // mov %r9, -depth(%rsp)
   code.Put({0x49, 0xb9}, token, 8);                             // mov $token, %r9
   code.Put({0xb8}, number, 4);                                  // mov $number, %eax
@@ -93,6 +96,10 @@ GateBytes JumpBetween(ProcessAddress from, ProcessAddress to) {
   GateWriter code(from.value());
   code.Jump(to.value());
   return code.Take();
+}
+
+GateBytes ShortJumpBetween(ProcessAddress from, ProcessAddress to) {
+  return {0xeb, static_cast<uint8_t>(to - (from + kShortJumpSize))};
 }
 
 }  // namespace bastion::monitor

@@ -1,5 +1,7 @@
 #include "monitor/gate_conditions.h"
 
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -33,6 +35,10 @@ class ConditionList {
     for (const Frame& frame : frames_) AddStamp(frame);
     for (const Reliance& reliance : *snapshot_.reliances) AddArgument(reliance);
     AddCodeConstants();
+    if (MayNamePeer(snapshot_.call.number)) {
+      complete_ &= snapshot_.call.arguments[kPeerArgument] == 0;
+      conditions_.push_back({Held(kEncodedArguments[kPeerArgument]), Fixed(0)});
+    }
     return complete_ ? std::optional(std::move(conditions_)) : std::nullopt;
   }
 
@@ -108,8 +114,14 @@ class ConditionList {
     conditions_.push_back({stamp, Fixed(snapshot_.shadow.ReadBinding<uint64_t>(slot).value_or(0))});
   }
 
+  // The peer's length does not count once there is no peer.
+  bool IsAboutPeer(int position) const {
+    return MayNamePeer(snapshot_.call.number) && position >= kPeerArgument;
+  }
+
   // A constant is held to the one that it has now; another of its set makes another verdict.
   void AddArgument(const Reliance& reliance) {
+    if (IsAboutPeer(reliance.position) && reliance.position != kPeerArgument) return;
     if (reliance.position < 0 || reliance.position >= std::ssize(kEncodedArguments)) {
       complete_ = false;
       return;
@@ -127,7 +139,7 @@ class ConditionList {
     const SensitiveCall* call = FindSensitiveCall(snapshot_.call.number);
     for (int i = 0; i < std::ssize(call->parameters); ++i) {
       const Shape shape = call->parameters[i].shape;
-      complete_ &= !HasPointee(shape);
+      complete_ &= !HasPointee(shape) || IsAboutPeer(i);
       if (IsGraded(shape) && !snapshot_.origin().arguments[i].constants.empty()) {
         AddArgument({i, shape != Shape::kInt, true});
       }
@@ -144,6 +156,8 @@ class ConditionList {
 };
 
 }  // namespace
+
+bool MayNamePeer(int number) { return number == SYS_sendto || number == SYS_recvfrom; }
 
 std::optional<std::vector<GateCondition>> ConditionsOf(const Snapshot& snapshot,
                                                        const Registers& registers,

@@ -29,4 +29,8 @@ std::optional<std::vector<GateCondition>> ConditionsOf(const Snapshot& snapshot,
                                                        const Registers& registers,
                                                        ProcessAddress table);
 
+// These calls pass the gate only with null in this argument.
+inline constexpr int kPeerArgument = 4;
+bool MayNamePeer(int number);
+
 }  // namespace bastion::monitor

@@ -13,17 +13,17 @@ from benchmarks.toolchain import TRACKING_FILES
 LOGGER = Victim(victim_program("logger", "logger.c", "fragments.s"))
 _SYS_WRITE = 1
 # From monitor/gate_code.h.
-_ENTER, _TOKEN, _FIRST_LINK = 41, 51, 64
+_ENTER, _TOKEN, _FIRST_LINK = 49, 59, 72
 
 
 def _lane(scene: Scene) -> int | None:
-    """Where the jump in libc's `write` leads, if it has one."""
+    """The lane that the jump in libc's `write` leads into, if it has one."""
     memory = scene.memory
     start = memory.libc_symbol("write")
     jump = start + memory.read(start, 64).index(b"\x0f\x05") - 5
     if memory.read(jump, 1) != b"\xe9":
         return None
-    return jump + 5 + int.from_bytes(memory.read(jump + 1, 4), "little", signed=True) - _ENTER
+    return jump + 5 + int.from_bytes(memory.read(jump + 1, 4), "little", signed=True) - (_ENTER - 5)
 
 
 def token(scene: Scene) -> int:

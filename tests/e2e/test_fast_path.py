@@ -61,6 +61,15 @@ def test_each_thread_and_child_learns(workspace, program, scenario, stops):
     assert fast > 0  # Two cores may lose each other's counts.
 
 
+@pytest.mark.parametrize("threaded", [[], ["threaded"]], ids=["alone", "threaded"])
+def test_reads_and_messages_stop_only_if_they_name_a_peer(workspace, program, threaded):
+    options = [*FAST, "--sensitive=read,sendto,recvfrom"]
+    result = workspace.monitor(program, "converses", *threaded, options=options)
+    calls = result.assert_clean().report.summary["calls"]
+    assert (calls["sendto"], calls["recvfrom"]) == (2, 1001)
+    assert calls["read"] < 10  # The loader reads too.
+
+
 def test_a_new_program_gets_a_new_gate(workspace, program):
     result = workspace.monitor(program, "executes", program, "repeats", options=FAST)
     assert listens(result) == (2, 1998)

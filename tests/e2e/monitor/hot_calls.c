@@ -125,6 +125,25 @@ static int installs_a_filter(char** words) {
   return 0;
 }
 
+// With a word, the threaded halves of libc's wrappers run.
+static int converses(char** words) {
+  pthread_t thread;
+  if (words[0] != NULL)
+    CHECK(pthread_create(&thread, NULL, repeat, NULL) == 0 && pthread_join(thread, NULL) == 0);
+  int ends[2];
+  CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0);
+  for (int i = 0, got = 0; i < CALLS; ++i) {
+    CHECK(send(ends[0], &i, sizeof i, 0) == sizeof i);
+    CHECK(read(ends[1], &got, sizeof got) == sizeof got && got == i);
+    CHECK(sendto(ends[1], &got, sizeof got, 0, NULL, 0) == sizeof got);
+    CHECK(recv(ends[0], &got, sizeof got, MSG_PEEK) == sizeof got && got == i);
+    struct sockaddr peer;
+    socklen_t length = sizeof peer;
+    CHECK(recvfrom(ends[0], &got, sizeof got, 0, &peer, &length) == sizeof got && length == 0);
+  }
+  return 0;
+}
+
 // Reads the gate's first byte. With a word, it first asks for the right to.
 static int reads_the_gate(char** words) {
   char line[512];
@@ -143,6 +162,7 @@ int main(int argc, char** argv) {
   SCENARIO(varies_its_frame);
   SCENARIO(recurses);
   SCENARIO(uses_threads);
+  SCENARIO(converses);
   SCENARIO(forks);
   SCENARIO(executes);
   SCENARIO(takes_signals);
