@@ -5,9 +5,17 @@ add_custom_command(
   COMMAND ${BASTION_CLANG} -nostdlib -static-pie -fuse-ld=lld -Wl,--eh-frame-hdr
           ${CMAKE_CURRENT_SOURCE_DIR}/fixture.s -o ${fixture}
   DEPENDS fixture.s)
-add_custom_target(monitor_fixture_program DEPENDS ${fixture})
+# A real one, static so that it starts within a few thousand single steps.
+set(recorded ${CMAKE_CURRENT_BINARY_DIR}/recorded)
+add_custom_command(
+  OUTPUT ${recorded}
+  COMMAND ${BASTION_CLANG} -O0 -static -fuse-ld=lld -Wl,--eh-frame-hdr
+          ${CMAKE_CURRENT_SOURCE_DIR}/recorded.c -o ${recorded}
+  DEPENDS recorded.c)
+add_custom_target(monitor_fixture_program DEPENDS ${fixture} ${recorded})
 add_library(monitor_fixture INTERFACE)
 add_dependencies(monitor_fixture monitor_fixture_program)
-target_compile_definitions(monitor_fixture INTERFACE MONITOR_FIXTURE="${fixture}")
+target_compile_definitions(monitor_fixture INTERFACE MONITOR_FIXTURE="${fixture}"
+                                                     RECORDED_PROGRAM="${recorded}")
 
 bastion_unit_tests(monitor bastion_monitor monitor_fixture)
