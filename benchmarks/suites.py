@@ -146,11 +146,18 @@ def compare(name: str, options: Sequence[str], keep_plain: bool) -> bool:
     counts = (f"{report.summary.get(key, 0):,} {key}" for key in keys)
     print(f"{name}: {', '.join(counts)}; {len(different):,} tests differ")
     built = recipes.build(SUITES[name].recipe, PROTECTED)
-    causes = {test: cause_of(test, plain, protected, built) for test in different}
-    for test, cause in causes.items():
-        change = f"{plain.get(test, 'absent')} -> {protected.get(test, 'absent')}"
-        print(f"  {test}: {change}: {cause or 'NO KNOWN CAUSE'}")
-    return all(causes.values()) and report.clean
+    # A script's numbered checks are counted together.
+    kinds = Counter(
+        (
+            test.partition(" #")[0],
+            f"{plain.get(test, 'absent')} -> {protected.get(test, 'absent')}",
+            cause_of(test, plain, protected, built),
+        )
+        for test in different
+    )
+    for (test, change, cause), count in kinds.items():
+        print(f"  {test} ({count}): {change}: {cause or 'NO KNOWN CAUSE'}")
+    return all(cause for _, _, cause in kinds) and report.clean
 
 
 def main() -> None:

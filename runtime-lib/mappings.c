@@ -25,8 +25,7 @@ static void mark_pages(uint64_t address, uint64_t size, uint32_t leaf) {
 OUT_OF_LINE void __bastion_mapped(const void* address, uint64_t size, uint64_t flags) {
   if (address == MAP_FAILED) return;
   const bool is_own = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_ANONYMOUS;
-  mark_pages((uint64_t)address, usable(address, size),
-             is_own ? SHADOW_ZERO_LEAF : SHADOW_SHARED_LEAF);
+  mark_pages((uint64_t)address, usable(address, size), is_own ? SHADOW_ABSENT : SHADOW_SHARED_LEAF);
 }
 
 OUT_OF_LINE void __bastion_attached(const void* address, uint64_t segment) {
@@ -51,8 +50,7 @@ OUT_OF_LINE void __bastion_disown(const void* address, uint64_t size) {
     if (part == SHADOW_PAGE_SIZE) {
       bastion_reset_page(at, SHADOW_FOREIGN_LEAF);
     } else if (find_leaf(at) != SHADOW_FOREIGN_LEAF) {
-      table_set(shadow_value_offset(writable_leaf(at), at) + SHADOW_PAGE_SIZE, SHADOW_CLASS_FOREIGN,
-                part);
+      table_set(writable_offset(at, part, false) + SHADOW_PAGE_SIZE, SHADOW_CLASS_FOREIGN, part);
     }
     at += part;
     size -= part;

@@ -14,20 +14,22 @@ static void table_move(uint64_t to, uint64_t from, uint64_t size) {
 }
 
 static void erase_in_page(uint64_t address, uint64_t size) {
-  if (size == SHADOW_PAGE_SIZE) {
-    bastion_reset_page(address, SHADOW_ABSENT);
-  } else if (find_leaf(address) != SHADOW_ABSENT) {
-    const uint64_t offset = shadow_value_offset(writable_leaf(address), address);
-    table_set(offset + SHADOW_PAGE_SIZE, SHADOW_CLASS_NONE, size);
+  if (size == SHADOW_PAGE_SIZE) return bastion_reset_page(address, SHADOW_ABSENT);
+  if (!may_be_used(find_page(address), address, size)) return;
+  uint64_t emptied = 0;
+  for (uint64_t at = address, part = 0; size != 0; at += part, size -= part) {
+    part = within_strip(at, size);
+    if (!may_be_used(find_page(at), at, part)) continue;
+    table_set(writable_offset(at, part, false) + SHADOW_PAGE_SIZE, SHADOW_CLASS_NONE, part);
+    if (part == SHADOW_STRIP_SIZE) emptied |= marks_for(at, part, true);
   }
+  if (emptied != 0) bastion_unmark(address, emptied);
 }
 
 static void copy_in_page(uint64_t to, uint64_t from, uint64_t size) {
-  if (find_leaf(from) == SHADOW_ABSENT) {
-    erase_in_page(to, size);
-    return;
-  }
-  const uint64_t target = shadow_value_offset(writable_leaf(to), to);
+  const uint64_t page = find_page(from);
+  if (!may_be_used(page, from, size)) return erase_in_page(to, size);
+  const uint64_t target = writable_offset(to, size, may_be_watched(page, from, size));
   const uint64_t source = shadow_value_offset(find_leaf(from), from);
   UNLOCK_TABLE();
   table_move(target, source, size);
@@ -40,7 +42,7 @@ OUT_OF_LINE void __bastion_record(const void* address, const void* source, uint6
   uint64_t at = (uint64_t)address;
   for (size = usable(address, size); size != 0;) {
     const uint64_t part = within_page(at, size);
-    const uint64_t offset = shadow_value_offset(writable_leaf(at), at);
+    const uint64_t offset = writable_offset(at, part, shadow_is_watched(shadow_class));
     UNLOCK_TABLE();
     uint64_t i = 0;
     for (; i + 8 <= part; i += 8) *AT(loose_u64, offset + i) = *(const loose_u64*)(bytes + i);
@@ -61,7 +63,7 @@ OUT_OF_LINE void __bastion_fill(const void* address, uint64_t byte, uint64_t siz
     if (is_blank && part == SHADOW_PAGE_SIZE) {
       bastion_reset_page(at, SHADOW_ZERO_LEAF);
     } else {
-      const uint64_t offset = shadow_value_offset(writable_leaf(at), at);
+      const uint64_t offset = writable_offset(at, part, shadow_is_watched(shadow_class));
       UNLOCK_TABLE();
       table_set(offset, byte, part);
       table_set(offset + SHADOW_PAGE_SIZE, shadow_class, part);

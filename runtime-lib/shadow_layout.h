@@ -7,17 +7,20 @@
 //   0                       header
 //   SHADOW_TOP_OFFSET       top[address >> 30]: a directory
 //   SHADOW_ARENA_OFFSET     units of 4 KiB, numbered from 0, that make up:
-//     a directory           directory[(address >> 12) & 0x3ffff]: a leaf
+//     a directory           directory[(address >> 12) & 0x3ffff]: a leaf, and its marks
 //     a leaf                the values of one page of the program, then their classes
 //
 // Directories and leaves are named by the uint32_t number of their first unit. The first units stay
 // zero, so a lookup that finds no directory or leaf ends at SHADOW_CLASS_NONE without a branch.
+//
+// A page has 16 strips. The marks say which may have an entry, and which a watched one, so that
+// work on a range can pass over the rest. The monitor has no need of them.
 #pragma once
 
 #include <stdint.h>  // NOLINT(modernize-deprecated-headers): this header is C too
 
 #define SHADOW_MAGIC UINT64_C(0x574f444148535442) /* "BTSHADOW" */
-#define SHADOW_VERSION 1
+#define SHADOW_VERSION 2
 
 // The table lies at a random place in this window, which the kernel does not hand out unasked.
 // Its bounds are multiples of 4 GiB so that a seccomp filter can test for it cheaply.
@@ -31,13 +34,17 @@ enum {
   SHADOW_TOP_SHIFT = 30,
   SHADOW_PAGE_SHIFT = 12,
   SHADOW_PAGE_SIZE = 1 << SHADOW_PAGE_SHIFT,
+  SHADOW_STRIP_SIZE = SHADOW_PAGE_SIZE / 16,
   SHADOW_TOP_ENTRIES = 1 << (SHADOW_ADDRESS_BITS - SHADOW_TOP_SHIFT),
   SHADOW_DIRECTORY_ENTRIES = 1 << (SHADOW_TOP_SHIFT - SHADOW_PAGE_SHIFT),
 
   SHADOW_TOP_OFFSET = SHADOW_PAGE_SIZE,
   SHADOW_ARENA_OFFSET = SHADOW_TOP_OFFSET + (SHADOW_TOP_ENTRIES * 4),
 
-  SHADOW_DIRECTORY_UNITS = SHADOW_DIRECTORY_ENTRIES * 4 / SHADOW_PAGE_SIZE,
+  SHADOW_DIRECTORY_UNITS = SHADOW_DIRECTORY_ENTRIES * 8 / SHADOW_PAGE_SIZE,
+  // A directory's entry is a leaf in its low half, and then a bit for each strip, twice.
+  SHADOW_USED_MARKS = 32,
+  SHADOW_WATCHED_MARKS = 48,
   SHADOW_LEAF_UNITS = 2,
   SHADOW_ABSENT = 0,
   // One leaf of zeros in SHADOW_CLASS_ANY stands for every page that is wholly zero-filled.
@@ -106,7 +113,7 @@ static inline uint64_t shadow_top_entry(uint64_t address) {
 // The offset of the entry that names an address's leaf.
 static inline uint64_t shadow_directory_entry(uint32_t directory, uint64_t address) {
   return shadow_unit_offset(directory) +
-         (((address >> SHADOW_PAGE_SHIFT) & (SHADOW_DIRECTORY_ENTRIES - 1)) * 4);
+         (((address >> SHADOW_PAGE_SHIFT) & (SHADOW_DIRECTORY_ENTRIES - 1)) * 8);
 }
 
 // The offset of an address's value. Its class is SHADOW_PAGE_SIZE further on.

@@ -11,7 +11,7 @@
 enum {
   // Only what is touched costs memory, but all of it counts against RLIMIT_AS. The first chunk
   // lasts most programs, so that one which later forbids itself mmap is not troubled.
-  FIRST_CHUNK_UNITS = 2048,
+  FIRST_CHUNK_UNITS = 3072,
   FAILURE_STATUS = 125,
 };
 

@@ -3,7 +3,7 @@
 
 #include "runtime-lib/kernel.h"
 
-enum { CHUNK_UNITS = 512 };
+enum { CHUNK_UNITS = 2 * SHADOW_DIRECTORY_UNITS };
 
 static bool replace(__seg_gs uint64_t* word, uint64_t seen, uint64_t wanted) {
   return __atomic_compare_exchange_n(word, &seen, wanted, false, __ATOMIC_ACQ_REL,
@@ -70,19 +70,35 @@ static uint64_t writable_entry(uint64_t address) {
   return leaf_entry(address);
 }
 
-uint32_t bastion_make_leaf(uint64_t address) {
-  UNLOCK_TABLE();
+SLOW_PATH static void make_leaf(uint64_t address, uint32_t seen) {
   const uint64_t entry = writable_entry(address);
-  for (;;) {
-    const uint32_t seen = load_unit(entry);
-    if (seen >= SHADOW_FIRST_FREE_UNIT) return seen;
-    if (seen == SHADOW_SHARED_LEAF) return SHADOW_SINK_LEAF;
-    const uint32_t leaf = empty_leaf();
-    if (seen != SHADOW_ABSENT)
-      set_classes(leaf, seen == SHADOW_ZERO_LEAF ? SHADOW_CLASS_ANY : SHADOW_CLASS_FOREIGN);
-    if (install(entry, seen, leaf)) return leaf;
-    give_back(leaf);
+  const uint32_t leaf = empty_leaf();
+  uint64_t page = leaf;
+  if (seen != SHADOW_ABSENT) {
+    set_classes(leaf, seen == SHADOW_ZERO_LEAF ? SHADOW_CLASS_ANY : SHADOW_CLASS_FOREIGN);
+    page |= marks_for(0, SHADOW_PAGE_SIZE, false);
   }
+  if (!replace(AT(uint64_t, entry), seen, page)) give_back(leaf);
+}
+
+uint32_t bastion_mark(uint64_t address, uint64_t marks) {
+  UNLOCK_TABLE();
+  for (;;) {
+    const uint64_t page = find_page(address);
+    const uint32_t leaf = page;
+    if (leaf == SHADOW_SHARED_LEAF) return SHADOW_SINK_LEAF;
+    if (leaf < SHADOW_FIRST_FREE_UNIT) {
+      make_leaf(address, leaf);
+    } else if (replace(AT(uint64_t, leaf_entry(address)), page, page | marks)) {
+      return leaf;
+    }
+  }
+}
+
+void bastion_unmark(uint64_t address, uint64_t marks) {
+  if ((find_page(address) & marks) == 0) return;
+  UNLOCK_TABLE();
+  __atomic_fetch_and(AT(uint64_t, leaf_entry(address)), ~marks, __ATOMIC_ACQ_REL);
 }
 
 void bastion_replace_leaf(uint64_t address, uint32_t leaf) {
@@ -91,7 +107,7 @@ void bastion_replace_leaf(uint64_t address, uint32_t leaf) {
     return;
   UNLOCK_TABLE();
   const uint32_t old =
-      __atomic_exchange_n(AT(uint32_t, writable_entry(address)), leaf, __ATOMIC_ACQ_REL);
+      __atomic_exchange_n(AT(uint64_t, writable_entry(address)), leaf, __ATOMIC_ACQ_REL);
   if (old >= SHADOW_FIRST_FREE_UNIT) give_back(old);
 }
 

@@ -35,13 +35,46 @@ static inline INLINE uint64_t leaf_entry(uint64_t address) {
 
 static inline INLINE uint32_t find_leaf(uint64_t address) { return load_unit(leaf_entry(address)); }
 
-// Gives the page a leaf of its own, with the entries that it had. Ends the process if there is no
-// memory for one: an entry is never dropped.
-SLOW_PATH uint32_t bastion_make_leaf(uint64_t address);
+// The leaf with its marks.
+static inline INLINE uint64_t find_page(uint64_t address) {
+  return __atomic_load_n(AT(uint64_t, leaf_entry(address)), __ATOMIC_RELAXED);
+}
 
-static inline INLINE uint32_t writable_leaf(uint64_t address) {
-  const uint32_t leaf = find_leaf(address);
-  return UNLIKELY(leaf < SHADOW_FIRST_FREE_UNIT) ? bastion_make_leaf(address) : leaf;
+static inline INLINE uint64_t strip_of(uint64_t address) {
+  return address % SHADOW_PAGE_SIZE / SHADOW_STRIP_SIZE;
+}
+
+// A bit for each strip that some bytes of one page touch.
+static inline INLINE uint64_t strips_in(uint64_t address, uint64_t size) {
+  return (UINT64_C(2) << strip_of(address + size - 1)) - (UINT64_C(1) << strip_of(address));
+}
+
+// The leaves that many pages share have no marks, and entries throughout.
+static inline INLINE bool may_be_used(uint64_t page, uint64_t address, uint64_t size) {
+  return (page >> SHADOW_USED_MARKS & strips_in(address, size)) != 0 ||
+         (uint32_t)page - 1 < SHADOW_FIRST_FREE_UNIT - 1;
+}
+
+static inline INLINE bool may_be_watched(uint64_t page, uint64_t address, uint64_t size) {
+  return (page >> SHADOW_WATCHED_MARKS & strips_in(address, size)) != 0;
+}
+
+static inline INLINE uint64_t marks_for(uint64_t address, uint64_t size, bool is_watched) {
+  const uint64_t strips = strips_in(address, size);
+  return strips << SHADOW_USED_MARKS | (is_watched ? strips << SHADOW_WATCHED_MARKS : 0);
+}
+
+// Gives the page these marks, and a leaf of its own with the entries that it had. Ends the process
+// if there is no memory for one: an entry is never dropped.
+SMALL_CALL uint32_t bastion_mark(uint64_t address, uint64_t marks);
+SMALL_CALL void bastion_unmark(uint64_t address, uint64_t marks);
+
+// The offset of the values of some bytes of one page, which are about to get entries.
+static inline INLINE uint64_t writable_offset(uint64_t address, uint64_t size, bool is_watched) {
+  const uint64_t page = find_page(address);
+  const uint64_t marks = marks_for(address, size, is_watched);
+  return shadow_value_offset(
+      (page & marks) == marks ? (uint32_t)page : bastion_mark(address, marks), address);
 }
 
 // Gives a whole page one of the leaves that many share, and takes its own back for reuse.
@@ -70,7 +103,7 @@ static inline INLINE uint64_t low_bytes(uint64_t value, uint64_t size) {
 
 static inline INLINE bool is_plain(uint64_t address, uint64_t size) {
   const bool is_whole = size == 1 || size == 2 || size == 4 || size == 8;
-  return is_whole && (address & (SHADOW_PAGE_SIZE - 1)) <= SHADOW_PAGE_SIZE - size;
+  return is_whole && address % SHADOW_STRIP_SIZE <= SHADOW_STRIP_SIZE - size;
 }
 
 static inline INLINE uint64_t get(uint64_t offset, uint64_t size) {
@@ -86,6 +119,10 @@ static inline INLINE void put(uint64_t offset, uint64_t size, uint64_t value) {
   if (size == 8) *AT(loose_u64, offset) = value;
 }
 
+static inline INLINE bool is_in_watched_strip(uint64_t address) {
+  return (find_page(address) >> (SHADOW_WATCHED_MARKS + strip_of(address)) & 1) != 0;
+}
+
 static inline INLINE bool is_watched_at(uint64_t address) {
   return shadow_is_watched(
       get(shadow_value_offset(find_leaf(address), address) + SHADOW_PAGE_SIZE, 1));
@@ -99,6 +136,11 @@ static inline INLINE uint64_t usable(const void* address, uint64_t size) {
 // How many of `size` bytes from `address` lie in its page.
 static inline INLINE uint64_t within_page(uint64_t address, uint64_t size) {
   const uint64_t room = SHADOW_PAGE_SIZE - (address & (SHADOW_PAGE_SIZE - 1));
+  return size < room ? size : room;
+}
+
+static inline INLINE uint64_t within_strip(uint64_t address, uint64_t size) {
+  const uint64_t room = SHADOW_STRIP_SIZE - (address % SHADOW_STRIP_SIZE);
   return size < room ? size : room;
 }
 

@@ -26,7 +26,7 @@ def _change_mode(memory: Memory, mode: int = _MODE) -> int:
     """Returns the offset in the table of the mode's shadow copy."""
     address, table = memory.symbol("upload_mode"), _table(memory).start
     directory = memory.read_word(table + _TOP + 4 * (address >> 30), 4)
-    leaf = memory.read_word(table + _ARENA + directory * PAGE + 4 * (address >> 12 & 0x3FFFF), 4)
+    leaf = memory.read_word(table + _ARENA + directory * PAGE + 8 * (address >> 12 & 0x3FFFF), 4)
     offset = _ARENA + leaf * PAGE + address % PAGE
     if memory.read(table + offset, 4) != memory.read(address, 4):
         raise LookupError("the mode has no shadow copy where the table's layout puts it")
