@@ -37,7 +37,14 @@ bool SuitsParameters(const CallBase& call, const Function& function) {
   };
   const auto is_generic = [&](const Use& argument) { return is_word(argument->getType()); };
   if (call.arg_size() < function.arg_size()) return false;
-  if (all_of(call.args(), is_generic) && call.getType()->isIntegerTy(64)) return true;
+  // A generic type may pass every argument as a pointer, but not just the one that is an int.
+  const auto is_pointer = [](const Use& argument) { return argument->getType()->isPointerTy(); };
+  const auto gets_pointer_for_int = [&](const Argument& parameter) {
+    return parameter.getType()->isIntegerTy(32) &&
+           is_pointer(call.getArgOperandUse(parameter.getArgNo()));
+  };
+  if (all_of(call.args(), is_generic) && call.getType()->isIntegerTy(64))
+    return all_of(call.args(), is_pointer) || none_of(function.args(), gets_pointer_for_int);
   return (function.isVarArg() || call.arg_size() == function.arg_size()) &&
          all_of(function.args(), [&](const Argument& parameter) {
            return parameter.getType() == call.getArgOperand(parameter.getArgNo())->getType();
