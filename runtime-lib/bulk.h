@@ -45,8 +45,9 @@ static inline INLINE void put_lanes(uint64_t offset, uint64_t width, lanes bytes
 }
 
 // `target` and `source` are offsets of values in the table; `bytes` is the target in the program.
-static inline INLINE void apply(enum operation operation, uint64_t target, uint64_t source,
-                                const uint8_t* bytes, uint64_t width) {
+// Returns lanes that are not zero where an entry was or now is; for UNWATCH, where one was watched.
+static inline INLINE lanes apply(enum operation operation, uint64_t target, uint64_t source,
+                                 const uint8_t* bytes, uint64_t width) {
   lanes real = {0};
   if (operation != CLEAR && operation != UNWATCH)
     __builtin_memcpy(&real, bytes, width);  // NOLINT(clang-analyzer-security.insecureAPI.*)
@@ -90,6 +91,7 @@ static inline INLINE void apply(enum operation operation, uint64_t target, uint6
   if (operation != UNWATCH)
     put_lanes(target, width, pick(to_watched, watched_values, other_values));
   put_lanes(target + SHADOW_PAGE_SIZE, width, pick(to_watched, watched_classes, other_classes));
+  return operation == UNWATCH ? to_watched : old_classes | other_classes;
 }
 
 // Whether a range has no entry on either side, as is usual for text. A short one is read from
@@ -106,105 +108,90 @@ static inline INLINE bool is_blank(uint64_t target, uint64_t source, uint64_t si
   return true;
 }
 
-// The two ranges are the same, or do not overlap, so a lane may be done twice.
-static inline INLINE void apply_in_steps(enum operation operation, uint64_t target, uint64_t source,
+// The two ranges are the same, or do not overlap, so a lane may be done twice. Returns whether
+// there was anything to do.
+static inline INLINE bool apply_in_steps(enum operation operation, uint64_t target, uint64_t source,
                                          const uint8_t* bytes, uint64_t size, uint64_t width) {
   const uint64_t last = size - width;
+  lanes found = {0};
 #pragma clang loop unroll(disable) vectorize(disable)
   for (uint64_t next = 0; next < size; next += width) {
     const uint64_t i = next < last ? next : last;
-    apply(operation, target + i, source + i, bytes + i, width);
+    found |= apply(operation, target + i, source + i, bytes + i, width);
   }
+  return _mm_movemask_epi8((__m128i)(found == 0)) != 0xffff;
 }
 
-static inline INLINE bool is_move(enum operation operation) { return operation <= MOVE_BYTES; }
+// Some bytes of one page, and that page's leaf and marks.
+struct stretch {
+  uint64_t address;
+  uint64_t page;
+};
 
-// By the marks alone. Each range lies in one page.
-static inline INLINE bool may_change(enum operation operation, uint64_t to, uint64_t from,
-                                     uint64_t size) {
-  const uint64_t target = find_page(to);
-  if (!is_move(operation) && operation <= UNWATCH) return may_be_watched(target, to, size);
-  if ((uint32_t)target == SHADOW_SHARED_LEAF) return false;
-  if (!is_move(operation)) return operation != CLEAR || may_be_used(target, to, size);
-  const uint64_t source = find_page(from);
-  return (may_be_used(target, to, size) || may_be_used(source, from, size)) &&
-         (target != source || (uint32_t)target >= SHADOW_FIRST_FREE_UNIT);
+static inline INLINE uint64_t offset_of(struct stretch bytes) {
+  return shadow_value_offset(bytes.page, bytes.address);
 }
 
-// Returns the marks that the strip no longer needs, if all of it was written.
-static inline INLINE uint64_t apply_in_strip(enum operation operation, const uint8_t* to,
-                                             uint64_t from, uint64_t size) {
-  const uint64_t at = (uint64_t)to;
-  const uint64_t page = find_page(at);
-  const uint64_t source_page = find_page(from);
-  const uint64_t source = shadow_value_offset(source_page, from);
-  const uint64_t all_marks = marks_for(at, size, true);
-  if (operation == MOVE_BYTES && is_blank(shadow_value_offset(page, at), source, size))
-    return all_marks;
+// By the marks alone.
+static inline INLINE bool may_change(enum operation operation, struct stretch to,
+                                     struct stretch from, uint64_t size) {
+  if (operation > MOVE_BYTES && operation <= UNWATCH)
+    return may_be_watched(to.page, to.address, size);
+  if ((uint32_t)to.page == SHADOW_SHARED_LEAF) return false;
+  if (operation > MOVE_BYTES) return operation != CLEAR || may_be_used(to.page, to.address, size);
+  return (may_be_used(to.page, to.address, size) || may_be_used(from.page, from.address, size)) &&
+         (to.page != from.page || (uint32_t)to.page >= SHADOW_FIRST_FREE_UNIT);
+}
+
+// Returns whether there was anything to do.
+static inline INLINE bool apply_in_strip(enum operation operation, struct stretch to,
+                                         struct stretch from, const uint8_t* bytes, uint64_t size) {
+  const uint64_t source = offset_of(from);
+  if (operation == MOVE_BYTES && is_blank(offset_of(to), source, size)) return false;
   const bool watches = operation == WATCH || operation == KEEP ||
-                       (operation == MOVE_STRUCT && may_be_watched(source_page, from, size));
-  const uint64_t target = writable_offset(at, size, watches);
+                       (operation == MOVE_STRUCT && may_be_watched(from.page, from.address, size));
+  const uint64_t marks = marks_for(to.address, size, watches);
+  if (UNLIKELY((to.page & marks) != marks)) to.page = bastion_mark(to.address, marks);
   UNLOCK_TABLE();
-  if (size >= 16) {
-    apply_in_steps(operation, target, source, to, size, 16);
-  } else if (size >= 4) {
-    apply_in_steps(operation, target, source, to, size, 4);
-  } else {
-    apply_in_steps(operation, target, source, to, size, 1);
-  }
-  if (operation == UNWATCH) return all_marks & ~marks_for(at, size, false);
-  const bool empties =
-      operation == CLEAR || (is_move(operation) && !may_be_used(source_page, from, size));
-  return empties && !may_be_watched(page, at, size) ? all_marks : 0;
+  if (size >= 16) return apply_in_steps(operation, offset_of(to), source, bytes, size, 16);
+  if (size >= 4) return apply_in_steps(operation, offset_of(to), source, bytes, size, 4);
+  return apply_in_steps(operation, offset_of(to), source, bytes, size, 1);
 }
 
-static inline INLINE void apply_in_page(enum operation operation, const uint8_t* to, uint64_t from,
-                                        uint64_t size) {
-  uint64_t needless = 0;
-  for (uint64_t done = 0, part = 0; done < size; done += part) {
-    const uint64_t at = (uint64_t)to + done;
-    part = within_strip(at, size - done);
-    if (!may_change(operation, at, from + done, part)) continue;
-    const uint64_t marks = apply_in_strip(operation, to + done, from + done, part);
-    if (part == SHADOW_STRIP_SIZE) needless |= marks;
+// A strip keeps its marks until it is found idle, so one that is used over and over is marked once.
+static inline INLINE void apply_in_page(enum operation operation, struct stretch to,
+                                        struct stretch from, const uint8_t* bytes, uint64_t size) {
+  for (uint64_t part = 0; size != 0;
+       to.address += part, from.address += part, bytes += part, size -= part) {
+    part = within_strip(to.address, size);
+    if (!may_change(operation, to, from, part) ||
+        apply_in_strip(operation, to, from, bytes, part) || part != SHADOW_STRIP_SIZE) {
+      continue;
+    }
+    const uint64_t kept = operation == UNWATCH ? marks_for(to.address, part, false) : 0;
+    bastion_unmark(to.address, marks_for(to.address, part, true) & ~kept);
   }
-  if (needless != 0) bastion_unmark((uint64_t)to, needless);
 }
 
 static inline INLINE void apply_to_range(enum operation operation, const uint8_t* to,
                                          const uint8_t* from, uint64_t size) {
   for (uint64_t part = 0; size != 0; to += part, from += part, size -= part) {
-    const uint64_t at = (uint64_t)to;
-    part = within_page(at, within_page((uint64_t)from, size));
+    const struct stretch target = {(uint64_t)to, find_page((uint64_t)to)};
+    const struct stretch source = {(uint64_t)from,
+                                   operation > MOVE_TEXT ? target.page : find_page((uint64_t)from)};
+    part = within_page(target.address, within_page(source.address, size));
     const bool drops_page =
         part == SHADOW_PAGE_SIZE &&
-        (operation == UNWATCH || (operation == CLEAR && find_leaf(at) < SHADOW_FIRST_FREE_UNIT));
+        (operation == UNWATCH ||
+         (operation == CLEAR && (uint32_t)target.page < SHADOW_FIRST_FREE_UNIT));
     if (drops_page) {
-      bastion_reset_page(at, SHADOW_ABSENT);
-    } else if (may_change(operation, at, (uint64_t)from, part)) {
-      apply_in_page(operation, to, (uint64_t)from, part);
+      bastion_reset_page(target.address, SHADOW_ABSENT);
+    } else if (may_change(operation, target, source, part)) {
+      apply_in_page(operation, target, source, to, part);
     }
   }
 }
 
-static inline INLINE bool has_marks(uint64_t address, uint64_t size) {
-  for (uint64_t part = 0; size != 0; address += part, size -= part) {
-    part = within_page(address, size);
-    if (may_be_used(find_page(address), address, part)) return true;
-  }
-  return false;
-}
-
-// Ranges that overlap go in pieces that do not, in the order that memmove takes.
-static inline INLINE void move(enum operation operation, const uint8_t* to, const uint8_t* from,
-                               uint64_t size) {
-  size = to == from ? 0 : usable(to, size);
-  const uint64_t distance =
-      to > from ? (uint64_t)to - (uint64_t)from : (uint64_t)from - (uint64_t)to;
-  if (distance < size && !has_marks((uint64_t)(to < from ? to : from), size + distance)) return;
-  for (uint64_t done = 0; done < size; done += distance) {
-    const uint64_t part = distance < size - done ? distance : size - done;
-    const uint64_t start = to > from ? size - done - part : done;
-    apply_to_range(operation, to + start, from + start, part);
-  }
+static inline INLINE bool overlap(const void* to, const void* from, uint64_t size) {
+  return (uint64_t)to - (uint64_t)from < size || (uint64_t)from - (uint64_t)to < size;
 }

@@ -9,7 +9,7 @@ static void table_move(uint64_t to, uint64_t from, uint64_t size) {
     return;
   }
   uint64_t i = 0;
-  for (; i + 8 <= size; i += 8) *AT(loose_u64, to + i) = *AT(loose_u64, from + i);
+  for (; i + sizeof(lanes) <= size; i += sizeof(lanes)) *AT(lanes, to + i) = *AT(lanes, from + i);
   for (; i < size; ++i) *AT(uint8_t, to + i) = *AT(uint8_t, from + i);
 }
 

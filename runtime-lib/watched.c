@@ -7,16 +7,41 @@
 #include "runtime-lib/bastion_runtime.h"
 #include "runtime-lib/bulk.h"
 
+// In the order that memmove takes, by way of the shadow of a spare buffer.
+OUT_OF_LINE static void move_overlapping(enum operation operation, const uint8_t* to,
+                                         const uint8_t* from, uint64_t size) {
+  uint8_t spare[SHADOW_STRIP_SIZE];
+  for (uint64_t done = 0; to != from && done < size; done += sizeof spare) {
+    const uint64_t part = size - done < sizeof spare ? size - done : sizeof spare;
+    const uint64_t start = to > from ? size - done - part : done;
+    __bastion_copy(spare, from + start, part);
+    if (operation == MOVE_STRUCT) __bastion_move_struct(to + start, spare, part);
+    if (operation == MOVE_BYTES) __bastion_move_bytes(to + start, spare, part);
+    if (operation == MOVE_TEXT) __bastion_move_text(to + start, spare, part);
+  }
+  __bastion_erase(spare, sizeof spare);
+}
+
+static inline INLINE void move_any(enum operation operation, const uint8_t* to, const uint8_t* from,
+                                   uint64_t size) {
+  size = usable(to, size);
+  if (UNLIKELY(overlap(to, from, size))) {
+    move_overlapping(operation, to, from, size);
+  } else {
+    apply_to_range(operation, to, from, size);
+  }
+}
+
 OUT_OF_LINE void __bastion_move_struct(const void* address, const void* source, uint64_t size) {
-  move(MOVE_STRUCT, address, source, size);
+  move_any(MOVE_STRUCT, address, source, size);
 }
 
 OUT_OF_LINE void __bastion_move_bytes(const void* address, const void* source, uint64_t size) {
-  move(MOVE_BYTES, address, source, size);
+  move_any(MOVE_BYTES, address, source, size);
 }
 
 OUT_OF_LINE void __bastion_move_text(const void* address, const void* source, uint64_t size) {
-  move(MOVE_TEXT, address, source, size);
+  move_any(MOVE_TEXT, address, source, size);
 }
 
 OUT_OF_LINE void __bastion_refresh(const void* address, uint64_t size, uint64_t damaged) {
@@ -155,8 +180,7 @@ INLINE void __bastion_update(const void* address, uint64_t size, uint64_t twin) 
 
 SMALL_CALL void __bastion_update_apart(const void* address, uint64_t size, uint64_t twin) {
   const uint64_t at = (uint64_t)address;
-  if (table_exists() && is_in_watched_strip(at) && UNLIKELY(is_watched_at(at)))
-    update_bytes(at, size, twin);
+  if (table_exists() && UNLIKELY(is_watched_at(at))) update_bytes(at, size, twin);
 }
 
 SMALL_CALL static void update_copied(const uint8_t* address, const uint8_t* source) {
