@@ -132,15 +132,9 @@ const LoadedModule* Layout::ModuleWithCodeAt(ProcessAddress address) const {
   return loaded.text.Contains(address) ? &loaded : nullptr;
 }
 
-bool Layout::IsOpenWorld(const Module& module) const {
+bool Layout::AnyCopyIs(const Module& module, bool LoadedModule::* state) const {
   return std::ranges::any_of(modules_, [&](const LoadedModule& loaded) {
-    return loaded.open_world && &loaded.module() == &module;
-  });
-}
-
-bool Layout::IsLowered(const Module& module) const {
-  return std::ranges::any_of(modules_, [&](const LoadedModule& loaded) {
-    return loaded.lowered && &loaded.module() == &module;
+    return loaded.*state && &loaded.module() == &module;
   });
 }
 

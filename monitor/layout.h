@@ -49,14 +49,17 @@ class Layout {
   const std::vector<LoadedModule>& modules() const { return modules_; }
   const RangeSet& foreign_code() const { return foreign_; }
   const LoadedModule* ModuleWithCodeAt(ProcessAddress address) const;
-  bool IsOpenWorld(const Module& module) const;
-  bool IsLowered(const Module& module) const;
+  bool IsOpenWorld(const Module& module) const {
+    return AnyCopyIs(module, &LoadedModule::open_world);
+  }
+  bool IsLowered(const Module& module) const { return AnyCopyIs(module, &LoadedModule::lowered); }
 
   // Whether these bytes, found at this address, lie where a module cannot be written and are what
   // its file has there.
   bool IsConstant(ProcessAddress address, std::span<const uint8_t> bytes) const;
 
  private:
+  bool AnyCopyIs(const Module& module, bool LoadedModule::* state) const;
   template <typename Predicate>
   void RemoveIf(Predicate predicate);
 
