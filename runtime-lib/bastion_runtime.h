@@ -25,9 +25,6 @@ __attribute__((preserve_most)) void ctx_write_mem_word(const void* address, uint
 // The twin of `value`, which was loaded from `address`. Each byte whose entry is missing or in
 // another class comes out different from `value`'s.
 uint64_t ctx_read_mem(const void* address, uint64_t size, uint64_t value, uint64_t shadow_class);
-// The same in a large program, where a missing entry stands for zero.
-uint64_t __bastion_read_field(const void* address, uint64_t size, uint64_t value,
-                              uint64_t shadow_class);
 
 // A volatile variable may be written by another thread or a signal handler between an access and
 // its shadow's. Writers announce themselves, and a reader that overlapped one takes its own value.
@@ -104,7 +101,6 @@ void __bastion_move_struct(const void* address, const void* source, uint64_t siz
 void __bastion_move_bytes(const void* address, const void* source, uint64_t size);
 void __bastion_adopt(const void* address, uint64_t size);  // The bytes there are taken as meant.
 void __bastion_adopt_zeros(const void* address, uint64_t size);
-void __bastion_release_watched(void* block);  // Before free.
 
 // A module cannot know which of its host's fields are tracked, so it records what it stores in any.
 void __bastion_take_guests(void);  // Only then.

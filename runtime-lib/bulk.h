@@ -15,8 +15,6 @@ enum operation {
   MOVE_TEXT,    // Only watched bytes change.
   REFRESH,      // Watched bytes take the program's.
   SPOIL,        // Watched bytes come to differ from the program's.
-  UNWATCH,      // Watched bytes lose their entries.
-  CLEAR,        // Watched bytes take the program's zeros, and the others lose their entries.
   ADOPT,        // All take the program's, whichever field they may be.
   WATCH,        // All take the program's, and are watched.
   KEEP,         // Those that are not watched yet do.
@@ -45,12 +43,10 @@ static inline INLINE void put_lanes(uint64_t offset, uint64_t width, lanes bytes
 }
 
 // `target` and `source` are offsets of values in the table; `bytes` is the target in the program.
-// Returns lanes that are not zero where an entry was or now is; for UNWATCH, where one was watched.
-static inline INLINE lanes apply(enum operation operation, uint64_t target, uint64_t source,
-                                 const uint8_t* bytes, uint64_t width) {
+static inline INLINE void apply(enum operation operation, uint64_t target, uint64_t source,
+                                const uint8_t* bytes, uint64_t width) {
   lanes real = {0};
-  if (operation != CLEAR && operation != UNWATCH)
-    __builtin_memcpy(&real, bytes, width);  // NOLINT(clang-analyzer-security.insecureAPI.*)
+  __builtin_memcpy(&real, bytes, width);  // NOLINT(clang-analyzer-security.insecureAPI.*)
   const lanes old_values = get_lanes(target, width);
   const lanes old_classes = get_lanes(target + SHADOW_PAGE_SIZE, width);
   const lanes values = get_lanes(source, width);
@@ -59,7 +55,7 @@ static inline INLINE lanes apply(enum operation operation, uint64_t target, uint
   const lanes from_watched = watched_lanes(classes);
   const lanes from_foreign = (lanes)(classes == SHADOW_CLASS_FOREIGN);
   const lanes is_field = (lanes)(classes == SHADOW_CLASS_WATCHED_FIELD) | from_foreign |
-                         (~from_watched & (lanes)((values & (lanes)(classes != 0)) == real));
+                         (~from_watched & (lanes)(classes != 0) & (lanes)(values == real));
 
   // What a byte becomes if it is watched, and if it is not.
   lanes watched_values = pick(from_watched, values, real);
@@ -70,12 +66,6 @@ static inline INLINE lanes apply(enum operation operation, uint64_t target, uint
     other_values = pick(from_foreign, real, values);
     other_classes = classes | from_foreign;
     if (operation == MOVE_BYTES) other_classes = pick(from_watched, is_field, other_classes);
-  } else if (operation == UNWATCH) {
-    watched_classes = all(SHADOW_CLASS_NONE);
-  } else if (operation == CLEAR) {
-    watched_values = real;
-    watched_classes = all(SHADOW_CLASS_WATCHED_FIELD);
-    other_classes = all(SHADOW_CLASS_NONE);
   } else if (operation == ADOPT) {
     watched_values = other_values = real;
     watched_classes = all(SHADOW_CLASS_WATCHED_FIELD);
@@ -88,10 +78,8 @@ static inline INLINE lanes apply(enum operation operation, uint64_t target, uint
     if (operation != MOVE_TEXT) watched_values = operation == SPOIL ? ~real : real;
     watched_classes = all(SHADOW_CLASS_WATCHED);
   }
-  if (operation != UNWATCH)
-    put_lanes(target, width, pick(to_watched, watched_values, other_values));
+  put_lanes(target, width, pick(to_watched, watched_values, other_values));
   put_lanes(target + SHADOW_PAGE_SIZE, width, pick(to_watched, watched_classes, other_classes));
-  return operation == UNWATCH ? to_watched : old_classes | other_classes;
 }
 
 // Whether a range has no entry on either side, as is usual for text. A short one is read from
@@ -108,21 +96,18 @@ static inline INLINE bool is_blank(uint64_t target, uint64_t source, uint64_t si
   return true;
 }
 
-// The two ranges are the same, or do not overlap, so a lane may be done twice. Returns whether
-// there was anything to do.
-static inline INLINE bool apply_in_steps(enum operation operation, uint64_t target, uint64_t source,
+// The two ranges are the same, or do not overlap, so a lane may be done twice.
+static inline INLINE void apply_in_steps(enum operation operation, uint64_t target, uint64_t source,
                                          const uint8_t* bytes, uint64_t size, uint64_t width) {
   const uint64_t last = size - width;
-  lanes found = {0};
 #pragma clang loop unroll(disable) vectorize(disable)
   for (uint64_t next = 0; next < size; next += width) {
     const uint64_t i = next < last ? next : last;
-    found |= apply(operation, target + i, source + i, bytes + i, width);
+    apply(operation, target + i, source + i, bytes + i, width);
   }
-  return _mm_movemask_epi8((__m128i)(found == 0)) != 0xffff;
 }
 
-// Some bytes of one page, and that page's leaf and marks.
+// Where some bytes of one page start, and that page's leaf and marks.
 struct stretch {
   uint64_t address;
   uint64_t page;
@@ -135,41 +120,43 @@ static inline INLINE uint64_t offset_of(struct stretch bytes) {
 // By the marks alone.
 static inline INLINE bool may_change(enum operation operation, struct stretch to,
                                      struct stretch from, uint64_t size) {
-  if (operation > MOVE_BYTES && operation <= UNWATCH)
+  if (operation > MOVE_BYTES && operation <= SPOIL)
     return may_be_watched(to.page, to.address, size);
   if ((uint32_t)to.page == SHADOW_SHARED_LEAF) return false;
-  if (operation > MOVE_BYTES) return operation != CLEAR || may_be_used(to.page, to.address, size);
+  if (operation > SPOIL) return true;
   return (may_be_used(to.page, to.address, size) || may_be_used(from.page, from.address, size)) &&
          (to.page != from.page || (uint32_t)to.page >= SHADOW_FIRST_FREE_UNIT);
 }
 
-// Returns whether there was anything to do.
-static inline INLINE bool apply_in_strip(enum operation operation, struct stretch to,
-                                         struct stretch from, const uint8_t* bytes, uint64_t size) {
-  const uint64_t source = offset_of(from);
-  if (operation == MOVE_BYTES && is_blank(offset_of(to), source, size)) return false;
+static inline INLINE void apply_to_stretch(enum operation operation, struct stretch to,
+                                           struct stretch from, const uint8_t* bytes,
+                                           uint64_t size) {
   const bool watches = operation == WATCH || operation == KEEP ||
                        (operation == MOVE_STRUCT && may_be_watched(from.page, from.address, size));
   const uint64_t marks = marks_for(to.address, size, watches);
   if (UNLIKELY((to.page & marks) != marks)) to.page = bastion_mark(to.address, marks);
   UNLOCK_TABLE();
-  if (size >= 16) return apply_in_steps(operation, offset_of(to), source, bytes, size, 16);
-  if (size >= 4) return apply_in_steps(operation, offset_of(to), source, bytes, size, 4);
-  return apply_in_steps(operation, offset_of(to), source, bytes, size, 1);
+  if (size >= 16) {
+    apply_in_steps(operation, offset_of(to), offset_of(from), bytes, size, 16);
+  } else if (size >= 4) {
+    apply_in_steps(operation, offset_of(to), offset_of(from), bytes, size, 4);
+  } else {
+    apply_in_steps(operation, offset_of(to), offset_of(from), bytes, size, 1);
+  }
 }
 
-// A strip keeps its marks until it is found idle, so one that is used over and over is marked once.
+// What only changes entries goes a strip at a time, so that marks do not spread.
 static inline INLINE void apply_in_page(enum operation operation, struct stretch to,
                                         struct stretch from, const uint8_t* bytes, uint64_t size) {
   for (uint64_t part = 0; size != 0;
        to.address += part, from.address += part, bytes += part, size -= part) {
-    part = within_strip(to.address, size);
-    if (!may_change(operation, to, from, part) ||
-        apply_in_strip(operation, to, from, bytes, part) || part != SHADOW_STRIP_SIZE) {
-      continue;
+    part = operation > SPOIL ? size : within_strip(to.address, size);
+    if (!may_change(operation, to, from, part)) continue;
+    if (operation != MOVE_BYTES || !is_blank(offset_of(to), offset_of(from), part)) {
+      apply_to_stretch(operation, to, from, bytes, part);
+    } else if (part == SHADOW_STRIP_SIZE) {
+      bastion_unmark(to.address, marks_for(to.address, part, true));
     }
-    const uint64_t kept = operation == UNWATCH ? marks_for(to.address, part, false) : 0;
-    bastion_unmark(to.address, marks_for(to.address, part, true) & ~kept);
   }
 }
 
@@ -180,15 +167,8 @@ static inline INLINE void apply_to_range(enum operation operation, const uint8_t
     const struct stretch source = {(uint64_t)from,
                                    operation > MOVE_TEXT ? target.page : find_page((uint64_t)from)};
     part = within_page(target.address, within_page(source.address, size));
-    const bool drops_page =
-        part == SHADOW_PAGE_SIZE &&
-        (operation == UNWATCH ||
-         (operation == CLEAR && (uint32_t)target.page < SHADOW_FIRST_FREE_UNIT));
-    if (drops_page) {
-      bastion_reset_page(target.address, SHADOW_ABSENT);
-    } else if (may_change(operation, target, source, part)) {
+    if (may_change(operation, target, source, part))
       apply_in_page(operation, target, source, to, part);
-    }
   }
 }
 

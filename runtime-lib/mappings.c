@@ -25,7 +25,8 @@ static void mark_pages(uint64_t address, uint64_t size, uint32_t leaf) {
 OUT_OF_LINE void __bastion_mapped(const void* address, uint64_t size, uint64_t flags) {
   if (address == MAP_FAILED) return;
   const bool is_own = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_ANONYMOUS;
-  mark_pages((uint64_t)address, usable(address, size), is_own ? SHADOW_ABSENT : SHADOW_SHARED_LEAF);
+  mark_pages((uint64_t)address, usable(address, size),
+             is_own ? SHADOW_ZERO_LEAF : SHADOW_SHARED_LEAF);
 }
 
 OUT_OF_LINE void __bastion_attached(const void* address, uint64_t segment) {

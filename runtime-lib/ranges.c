@@ -15,12 +15,15 @@ static void table_move(uint64_t to, uint64_t from, uint64_t size) {
 
 static void erase_in_page(uint64_t address, uint64_t size) {
   if (size == SHADOW_PAGE_SIZE) return bastion_reset_page(address, SHADOW_ABSENT);
-  if (!may_be_used(find_page(address), address, size)) return;
+  uint64_t page = find_page(address);
+  if (!may_be_used(page, address, size) || (uint32_t)page == SHADOW_SHARED_LEAF) return;
+  const uint64_t all_used = marks_for(0, SHADOW_PAGE_SIZE, false);
+  if ((uint32_t)page < SHADOW_FIRST_FREE_UNIT) page = bastion_mark(address, 0) | all_used;
   uint64_t emptied = 0;
   for (uint64_t at = address, part = 0; size != 0; at += part, size -= part) {
     part = within_strip(at, size);
-    if (!may_be_used(find_page(at), at, part)) continue;
-    table_set(writable_offset(at, part, false) + SHADOW_PAGE_SIZE, SHADOW_CLASS_NONE, part);
+    if (!may_be_used(page, at, part)) continue;
+    table_set(shadow_value_offset(page, at) + SHADOW_PAGE_SIZE, SHADOW_CLASS_NONE, part);
     if (part == SHADOW_STRIP_SIZE) emptied |= marks_for(at, part, true);
   }
   if (emptied != 0) bastion_unmark(address, emptied);

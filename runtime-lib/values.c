@@ -22,18 +22,16 @@ SMALL_CALL static void write_bytes(uint64_t address, uint64_t size, uint64_t twi
 }
 
 SLOW_PATH static uint64_t read_bytes(uint64_t address, uint64_t size, uint64_t value,
-                                     uint64_t shadow_class, bool none_is_zero) {
+                                     uint64_t shadow_class) {
   const uint64_t first = shadow_value_offset(find_leaf(address), address);
-  if (is_plain(address, size) && shadow_class != SHADOW_CLASS_BINDING) {
-    const uint64_t classes = get(first + SHADOW_PAGE_SIZE, size);
-    if (classes == low_bytes(repeat_byte(SHADOW_CLASS_ANY), size)) return get(first, size);
-    if (classes == SHADOW_CLASS_NONE && none_is_zero) return 0;
+  if (is_plain(address, size) && shadow_class != SHADOW_CLASS_BINDING &&
+      get(first + SHADOW_PAGE_SIZE, size) == low_bytes(repeat_byte(SHADOW_CLASS_ANY), size)) {
+    return get(first, size);
   }
   uint64_t twin = 0;
   for (uint64_t i = 0; i < size; ++i) {
     const uint64_t offset = shadow_value_offset(find_leaf(address + i), address + i);
     const uint8_t found = get(offset + SHADOW_PAGE_SIZE, 1);
-    if (found == SHADOW_CLASS_NONE && none_is_zero) continue;
     uint8_t byte = value >> (i * 8);
     if (found != SHADOW_CLASS_FOREIGN)
       byte = class_matches(found, shadow_class) ? get(offset, 1) : byte ^ POISON;
@@ -59,26 +57,16 @@ SMALL_CALL void ctx_write_mem_word(const void* address, uint64_t twin, uint64_t 
   ctx_write_mem(address, sizeof(uint64_t), twin, shadow_class);
 }
 
-static inline INLINE uint64_t read_twin(const void* address, uint64_t size, uint64_t value,
-                                        uint64_t shadow_class, bool none_is_zero) {
+INLINE uint64_t ctx_read_mem(const void* address, uint64_t size, uint64_t value,
+                             uint64_t shadow_class) {
   if (!table_exists()) return value;
   const uint64_t at = (uint64_t)address;
   const uint64_t offset = shadow_value_offset(find_leaf(at), at);
   if (UNLIKELY(!is_plain(at, size) || get(offset + SHADOW_PAGE_SIZE, size) !=
                                           low_bytes(repeat_byte(shadow_class), size))) {
-    return read_bytes(at, size, value, shadow_class, none_is_zero);
+    return read_bytes(at, size, value, shadow_class);
   }
   return get(offset, size);
-}
-
-INLINE uint64_t ctx_read_mem(const void* address, uint64_t size, uint64_t value,
-                             uint64_t shadow_class) {
-  return read_twin(address, size, value, shadow_class, false);
-}
-
-INLINE uint64_t __bastion_read_field(const void* address, uint64_t size, uint64_t value,
-                                     uint64_t shadow_class) {
-  return read_twin(address, size, value, shadow_class, true);
 }
 
 // A binding comes just before a system call, next to which a function call costs nothing.

@@ -1,6 +1,5 @@
 // Watched memory and bulk writes, as a large program keeps them. Such a program cannot tell at link
 // time what a write may hit, so each write looks at the classes that are there.
-#include <malloc.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -101,13 +100,18 @@ OUT_OF_LINE void __bastion_adopt(const void* address, uint64_t size) {
 }
 
 OUT_OF_LINE void __bastion_adopt_zeros(const void* address, uint64_t size) {
-  apply_to_range(CLEAR, address, address, usable(address, size));
-}
-
-// A field's entry stays, to show up whoever changes the field and then reads it through a dangling
-// pointer.
-OUT_OF_LINE void __bastion_release_watched(void* block) {
-  apply_to_range(UNWATCH, block, block, usable(block, malloc_usable_size(block)));
+  const uint8_t* at = address;
+  for (size = usable(address, size); size != 0;) {
+    const uint64_t part = within_page((uint64_t)at, size);
+    const uint32_t leaf = find_leaf((uint64_t)at);
+    if (part == SHADOW_PAGE_SIZE && leaf < SHADOW_FIRST_FREE_UNIT) {
+      bastion_reset_page((uint64_t)at, SHADOW_ZERO_LEAF);
+    } else if (leaf != SHADOW_ZERO_LEAF) {
+      apply_to_range(ADOPT, at, at, part);
+    }
+    at += part;
+    size -= part;
+  }
 }
 
 OUT_OF_LINE void __bastion_watch(const void* address, uint64_t size) {

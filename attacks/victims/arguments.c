@@ -132,6 +132,27 @@ static int ReadOverflow(mode_t mode) {
   return chmod("upload", upload.mode);
 }
 
+// A request makes it free the job too soon, and is then read into the same memory.
+static int AfterFree(mode_t mode) {
+  static struct Job {
+    struct Job* links[2];
+    mode_t mode;
+  }* job;
+  job = calloc(1, sizeof *job);
+  if (job == NULL) return 2;
+  job->mode = mode;
+  char line[sizeof *job];
+  dprintf(STDOUT_FILENO, "%d (nil) (nil)\n", getpid());
+  const ssize_t length = read(STDIN_FILENO, line, sizeof line);
+  if (length > 1) {
+    free(job);
+    char* volatile reused = malloc(sizeof line);
+    memcpy(reused, line, length);
+    __asm__ volatile("" : : : "memory");
+  }
+  return chmod("upload", job->mode);  // NOLINT(clang-analyzer-unix.Malloc): the bug.
+}
+
 int main(int argc, char** argv) {
   static const struct Kind {
     const char* name;
@@ -149,6 +170,7 @@ int main(int argc, char** argv) {
       {"swapped", Swapped},
       {"copy-overflow", CopyOverflow},
       {"read-overflow", ReadOverflow},
+      {"after-free", AfterFree},
   };
   for (size_t i = 0; argc == 3 && i < sizeof kinds / sizeof *kinds; ++i) {
     if (strcmp(argv[1], kinds[i].name) == 0) return kinds[i].run(strtoul(argv[2], NULL, 8));

@@ -29,9 +29,8 @@ struct Pointee {
 
 // Where the twin of some memory is found.
 struct ShadowRead {
-  bool is_constant = false;   // It is read-only, and so its own twin.
-  uint8_t shadow_class = 0;   // 0 if it has no shadow copy.
-  bool none_is_zero = false;  // Zeros need no entry.
+  bool is_constant = false;  // It is read-only, and so its own twin.
+  uint8_t shadow_class = 0;  // 0 if it has no shadow copy.
 };
 
 class Tracking {

@@ -206,10 +206,9 @@ Value* Twins::Load(Builder& builder, LoadInst& load) {
   Value* twin = MapWords(builder, &load, [&](unsigned /*index*/, Value* word, uint64_t offset) {
     Value* at = builder.CreatePtrAdd(address, builder.getInt64(offset));
     Value* size = builder.getInt64(*SizeOfAccess(*load.getModule(), word->getType()));
-    return is_watched
-               ? runtime_.Call(builder, "__bastion_read_watched", {at, size, word})
-               : runtime_.Call(builder, read.none_is_zero ? "__bastion_read_field" : "ctx_read_mem",
-                               {at, size, word, builder.getInt64(read.shadow_class)});
+    return is_watched ? runtime_.Call(builder, "__bastion_read_watched", {at, size, word})
+                      : runtime_.Call(builder, "ctx_read_mem",
+                                      {at, size, word, builder.getInt64(read.shadow_class)});
   });
   if (is_watched) twin = Spoil(builder, twin, Differs(builder, pointer));
   if (!MayRace(load)) return twin;

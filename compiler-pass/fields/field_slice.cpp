@@ -326,10 +326,8 @@ void FieldSlice::Finish() {
 ShadowRead FieldSlice::ReadOf(LoadInst& load) {
   const Read& read = reads_.at(&load);
   if (read.is_constant || !read.doubt.empty()) return {read.is_constant};
-  return {
-      false,
-      read.slots.empty() ? uint8_t{SHADOW_CLASS_WATCHED} : classes_.at(read.slots.front().holder),
-      true};
+  return {false, read.slots.empty() ? uint8_t{SHADOW_CLASS_WATCHED}
+                                    : classes_.at(read.slots.front().holder)};
 }
 
 ShadowRead FieldSlice::ReadOf(const Pointee& pointee) {

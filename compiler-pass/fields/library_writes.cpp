@@ -220,7 +220,7 @@ class LibraryWriter : LibrarySite {
     if (effect.kind == Effect::kCopy) return InstrumentCopy(write, spot, target, size);
     if (effect.kind == Effect::kOutput) return InstrumentOutput(write, spot, target, size);
     if (effect.kind == Effect::kRelease) {
-      runtime_.Call(builder, "__bastion_release_watched", {target});
+      runtime_.Call(builder, "__bastion_release", {target});
     } else if (effect.kind == Effect::kErase) {
       runtime_.Call(builder, "__bastion_unmapped", {target, size});
     } else if (effect.kind == Effect::kResize) {

@@ -111,19 +111,15 @@ std::vector<InitialValue> InitialValues(const Kept& kept, const Runtime& runtime
         runtime.Defines(global) || global.getName().starts_with("_ZT"))
       continue;
     Type* type = global.getValueType();
-    const bool is_zero = global.getInitializer()->isNullValue();
-    const bool is_text =
-        type->isArrayTy() && type->getArrayElementType()->isIntegerTy(8) && !is_zero;
-    // Zeros need no entry, but a thread's or a library's may lie under those of earlier memory.
-    const bool needs_none =
-        is_zero && !global.isThreadLocal() && kept.calls.world() != World::kLibrary;
+    const bool is_text = type->isArrayTy() && type->getArrayElementType()->isIntegerTy(8) &&
+                         !global.getInitializer()->isNullValue();
     const auto is_unnamed = [&](Type* part) {
       while (part->isArrayTy()) part = part->getArrayElementType();
       return part->isStructTy() && cast<StructType>(part)->isLiteral();
     };
     const uint8_t shadow_class = kept.ClassOf({.variable = &global});
     const bool holds_fields =
-        kept.has_fields && !is_text && !needs_none && (kept.Matters(type) || is_unnamed(type));
+        kept.has_fields && !is_text && (kept.Matters(type) || is_unnamed(type));
     const bool is_watched =
         !global.isConstant() && kept.HasWatched(kept.spots.Name(&global), std::nullopt);
     if (is_watched) {

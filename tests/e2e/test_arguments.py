@@ -34,6 +34,10 @@ def overflow(*_):
     return "x" * 16 + "f\x01\n"  # 0o546
 
 
+def zeros(*_):
+    return "\0" * 20 + "\n"
+
+
 def leave_alone(*_):
     return "\n"
 
@@ -48,6 +52,7 @@ CASES = {
     "swapped": (swap_pointer, WRONG_FILE, 1),
     "copy-overflow": (overflow, WRONG_MODE, 2),
     "read-overflow": (overflow, WRONG_MODE, 2),
+    "after-free": (zeros, {"upload": 0, "secret": 0o400}, 2),
 }
 
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import columns, goals, paper
+from benchmarks import columns, goals, paper, suites
 from benchmarks.compare import spread
 from benchmarks.toolchain import PROTECTED, ROOT
 
@@ -87,3 +87,22 @@ def test_a_bad_argument_is_named(workspace, argument, complaint):
     result = measure(workspace, argument)
     assert result.status != 0
     assert complaint in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("test", "plain", "protected", "has_cause"),
+    [
+        ("traces.sh", "pass", "skip", True),
+        ("traces.sh", "pass", "fail", False),
+        ("other.sh", "pass", "skip", False),
+        ("passes.t #9", None, "pass", True),
+        ("passes.t #9", "pass", "fail", False),
+        ("dies.t #9", "pass", None, False),
+    ],
+)
+def test_few_differences_between_suites_have_a_cause(workspace, test, plain, protected, has_cause):
+    workspace.write("traces.sh", "strace ls")
+    workspace.write("other.sh", "ls")
+    before = {"passes.t": "pass", "dies.t": "pass", test: plain}
+    after = {"passes.t": "pass", test: protected}
+    assert bool(suites.cause_of(test, before, after, workspace.path)) == has_cause

@@ -98,3 +98,15 @@ def test_arguments_stay_checked(workspace, build, whose):
 def test_a_plain_module_lowers_the_hosts_grades(workspace, build):
     result, mode = play(workspace, workspace.start_monitor(build(True, False), "host"), False)
     assert (mode, lowered(result.assert_clean())) == (0o600, True)
+
+
+def test_a_large_library_maps_shared_memory_in_a_host_with_no_table(workspace, monkeypatch):
+    monkeypatch.setenv("BASTION_BY_FIELD", "1")
+    source = """
+    #include <sys/mman.h>
+    static long size = 4096;
+    void *map(void) { return mmap(0, size++, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0); }
+    """
+    library = workspace.build(workspace.write("map.c", source), "-shared", "-fPIC", name="map.so")
+    host = workspace.write("host.c", "void *map(void); int main(void) { return !map(); }")
+    workspace.run(workspace.build(host, library, protected=False)).assert_ok()

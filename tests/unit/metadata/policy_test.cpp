@@ -49,6 +49,15 @@ class Policies : public Workshop {
   size_t text_ = 0;
 };
 
+TEST_F(Policies, AnEarlierProgramsMapsChangeNothing) {
+  const std::string earlier = PathOf("earlier");
+  std::filesystem::rename(Embedded(""), earlier);
+  for (const std::string& given : {earlier, Write("damaged", "\177ELF")}) {
+    EmbedPolicy(Build("program.c", kPolicySource, kPlaceholderFlags), given);
+    EXPECT_EQ(Read("program"), Read("earlier")) << given;
+  }
+}
+
 TEST_F(Policies, APlainProgramHasNone) {
   Build("plain.c", kPolicySource, "");
   const Error error = LoadError(Read("plain"));

@@ -32,7 +32,7 @@ class WatchedTest : public testing::Test {
     return __bastion_watched_damaged(bytes_ + at, size) != 0;
   }
   bool FieldHolds(size_t at) const {
-    return __bastion_read_field(bytes_ + at, 1, bytes_[at], kField) == bytes_[at];
+    return ctx_read_mem(bytes_ + at, 1, bytes_[at], kField) == bytes_[at];
   }
 
   uint8_t* bytes_ = nullptr;
@@ -83,25 +83,12 @@ TEST_F(WatchedTest, MovesFollowAModel) {
 }
 
 TEST_F(WatchedTest, ZerosServeAFieldAndStayWatched) {
-  std::memset(bytes_, 1, 8);
   __bastion_watch(bytes_, 4);
-  ctx_write_mem(bytes_ + 7, 1, 1, kField);
   EXPECT_FALSE(FieldHolds(0));
-  std::memset(bytes_, 0, 8);
   __bastion_adopt_zeros(bytes_, 8);
   EXPECT_TRUE(FieldHolds(0) && FieldHolds(7));
   bytes_[0] = 1;
   EXPECT_TRUE(IsDamaged(0, 1));
-}
-
-TEST_F(WatchedTest, AFreedBlockKeepsItsFieldsButIsNotWatched) {
-  auto* block = static_cast<uint8_t*>(calloc(1, 2));
-  ctx_write_mem(block, 1, 7, kField);
-  __bastion_watch(block + 1, 1);
-  __bastion_release_watched(block);
-  EXPECT_EQ(__bastion_read_field(block, 1, 0, kField), 7U);
-  EXPECT_EQ(__bastion_read_watched(block + 1, 1, 5), 5U);
-  free(block);
 }
 
 // The marks of the strips let operations pass over most of this, and must hide no entry from them.
@@ -125,7 +112,7 @@ TEST_F(WatchedTest, SparseEntriesFollowAModel) {
       case 2:
         std::memset(bytes_ + to, 0, size);
         __bastion_adopt_zeros(bytes_ + to, size);
-        std::replace(&kinds[to], &kinds[to + size], kInField, kNone);
+        std::replace(&kinds[to], &kinds[to + size], kNone, kInField);
         break;
       case 3:
         std::memset(bytes_ + to, 0, size);
@@ -144,7 +131,8 @@ TEST_F(WatchedTest, SparseEntriesFollowAModel) {
       __bastion_update(bytes_ + i, 1, 9);
       ASSERT_EQ(IsDamaged(i, 1), kinds[i] == kWatched) << round;
       __bastion_refresh(bytes_ + i, 1, 0);
-      ASSERT_TRUE(kinds[i] == kWatched ? !IsDamaged(i, 1) : FieldHolds(i)) << round;
+      ASSERT_TRUE(kinds[i] == kWatched ? !IsDamaged(i, 1) : FieldHolds(i) == (kinds[i] == kInField))
+          << round;
     }
   }
 }
