@@ -135,7 +135,8 @@ static int ReadOverflow(mode_t mode) {
 // A request makes it free the job too soon, and is then read into the same memory.
 static int AfterFree(mode_t mode) {
   static struct Job {
-    struct Job* links[2];
+    struct Job* next;
+    struct Job* previous;
     mode_t mode;
   }* job;
   job = calloc(1, sizeof *job);
