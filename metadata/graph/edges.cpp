@@ -87,6 +87,35 @@ void Edges::Follow(const Pointer& pointer, const Step& from, std::vector<Step>& 
   }
 }
 
+bool Edges::CallsOtherLibrary(const Member& member, FunctionIndex function) const {
+  bool found = false;
+  for (const auto transfers : {member.code().CallsOf(function), member.code().JumpsOf(function)}) {
+    for (const code::Transfer& transfer : transfers) {
+      linkage_.ForEachCallee(member, transfer.target(), [&](Node callee) {
+        const Member& owner = linkage_.MemberOf(callee);
+        found |= !owner.is_system() && owner.module->facts() == nullptr;
+      });
+    }
+  }
+  return found;
+}
+
+// Code that deals with a library may leave a function in a struct for it.
+void Edges::AddLeftForLibraries(const Member& member, std::vector<Node>& nodes) const {
+  const CodeMap& code = member.code();
+  const auto add = [&](const code::Target& take) {
+    if (take.kind() == code::TargetKind::Function) nodes.push_back(member.NodeOf(take.index()));
+  };
+  for (FunctionIndex function = 0; function < code.functions().size(); ++function) {
+    if (!CallsOtherLibrary(member, function)) continue;
+    for (const code::Target& take : code.TakesOf(function)) {
+      add(take);
+      if (take.kind() == code::TargetKind::Object)
+        std::ranges::for_each(code.TakesOfObject(take.index()), add);
+    }
+  }
+}
+
 // A library can jump only to a function that it has been given, or to what that one jumps to.
 bool Edges::IsHandedOut(Node callee) const {
   const Member& member = linkage_.MemberOf(callee);
@@ -96,6 +125,7 @@ bool Edges::IsHandedOut(Node callee) const {
     const auto function = member.code().FunctionAt(start);
     if (function) nodes.push_back(member.NodeOf(*function));
   }
+  AddLeftForLibraries(member, nodes);
   return Close(std::move(nodes)).Contains(callee);
 }
 
