@@ -140,7 +140,8 @@ std::optional<WaitEvent> TaskTable::TakeReleased() {
 void TaskTable::Leave(Task& task) {
   task.EndPendingCall();
   if (!task.origin) task.space->history.RemoveRoot(task.root);
-  if (!task.stands_in_for_parent) task.space->flow.Forget(task.root);
+  // A new thread may be running on the same stack by the time that this one's death is collected.
+  if (!task.space->history.IsRoot(task.root)) task.space->flow.Forget(task.root);
   if (!task.stands_in_for_parent) --task.space->sharers;
   if (!task.birth) return;
   abandoned_.push_front(std::make_unique<Birth>(*task.birth));
