@@ -18,6 +18,7 @@ from benchmarks.server import as_ordinary_user, public_folder
 from benchmarks.toolchain import BUILD, MONITOR, PLAIN, PROTECTED, Toolchain
 
 LOGS = BUILD / "suites"
+_MOST_SHOWN = 50
 
 # The verdict of each test, by name.
 Verdicts = dict[str, str]
@@ -145,6 +146,8 @@ def compare(name: str, options: Sequence[str], keep_plain: bool) -> bool:
     keys = ("checked", "fast", "unverified", "violations")
     counts = (f"{report.summary.get(key, 0):,} {key}" for key in keys)
     print(f"{name}: {', '.join(counts)}; {len(different):,} tests differ")
+    for event in report.violations[:_MOST_SHOWN]:
+        print(f"  violation of {event['context']} in {event['syscall']}: {event['reason']}")
     built = recipes.build(SUITES[name].recipe, PROTECTED)
     # A script's numbered checks are counted together.
     kinds = Counter(
@@ -155,7 +158,7 @@ def compare(name: str, options: Sequence[str], keep_plain: bool) -> bool:
         )
         for test in different
     )
-    for (test, change, cause), count in kinds.items():
+    for (test, change, cause), count in list(kinds.items())[:_MOST_SHOWN]:
         print(f"  {test} ({count}): {change}: {cause or 'NO KNOWN CAUSE'}")
     return all(cause for _, _, cause in kinds) and report.clean
 
