@@ -37,7 +37,10 @@ def as_ordinary_user() -> list[str]:
 @contextlib.contextmanager
 def public_folder() -> Iterator[Path]:
     """A temporary folder that still works for a program that has become `nobody`."""
-    with tempfile.TemporaryDirectory(prefix="bastion-") as name:
+    # SQLite's suite leaves tests out if its path has an underscore.
+    while "_" in Path((made := tempfile.TemporaryDirectory(prefix="bastion-")).name).name:
+        made.cleanup()
+    with made as name:
         folder = Path(name)
         folder.chmod(0o755)
         if os.geteuid() == 0:
