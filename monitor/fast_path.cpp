@@ -51,7 +51,7 @@ struct Gate {
 
 namespace {
 
-constexpr uint64_t kLaneSize = 32 << 10;
+constexpr uint64_t kLaneSize = 512 << 10;
 constexpr uint64_t kJumpReach = uint64_t{1} << 30;
 
 // Calls on a descriptor that is already open, with scalar arguments.
