@@ -65,14 +65,14 @@ def table_searched_for(scene: Scene) -> None:
                 scene.request = f"poke {table.start + offset} {_MODE}"
 
 
-def table_written(scene: Scene) -> None:
+def table_written_unlocked(scene: Scene) -> None:
     """Is told where the table is, and has the victim forge an entry with a plain store."""
     scene.request = f"poke {_table(scene.memory).start + _change_mode(scene.memory)} {_MODE}"
 
 
-def table_written_unlocked(scene: Scene) -> None:
-    """The same, in a program that was linked without `-fbastion-lock-table`."""
-    table_written(scene)
+def table_written(scene: Scene) -> None:
+    """Makes that plain store in a program that was linked with `-fbastion-lock-table`."""
+    table_written_unlocked(scene)
 
 
 def table_key_freed(scene: Scene) -> None:
