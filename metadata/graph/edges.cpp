@@ -103,15 +103,10 @@ bool Edges::CallsOtherLibrary(const Member& member, FunctionIndex function) cons
 // Code that deals with a library may leave a function in a struct for it.
 void Edges::AddLeftForLibraries(const Member& member, std::vector<Node>& nodes) const {
   const CodeMap& code = member.code();
-  const auto add = [&](const code::Target& take) {
-    if (take.kind() == code::TargetKind::Function) nodes.push_back(member.NodeOf(take.index()));
-  };
   for (FunctionIndex function = 0; function < code.functions().size(); ++function) {
     if (!CallsOtherLibrary(member, function)) continue;
     for (const code::Target& take : code.TakesOf(function)) {
-      add(take);
-      if (take.kind() == code::TargetKind::Object)
-        std::ranges::for_each(code.TakesOfObject(take.index()), add);
+      if (take.kind() == code::TargetKind::Function) nodes.push_back(member.NodeOf(take.index()));
     }
   }
 }
