@@ -1,6 +1,12 @@
 #include "compiler-pass/arguments/flow_graph.h"
 
 namespace bastion {
+namespace {
+
+constexpr unsigned kFewPlaces = 256;
+constexpr uint32_t kOffersToBeBusy = 32;
+
+}  // namespace
 
 void FlowGraph::Add(NodeId node, PlaceId place) {
   Node& target = nodes_[node];
@@ -18,6 +24,19 @@ void FlowGraph::Merge(const PlaceSet& places, NodeId to) {
   if (target.fresh.empty()) pending_.push_back(to);
   target.places |= added;
   target.fresh |= added;
+}
+
+// In a tangled graph, most of what a node is offered it has already.
+void FlowGraph::MergeFew(llvm::ArrayRef<PlaceId> places, NodeId to) {
+  ++steps_;
+  Node& target = nodes_[to];
+  const bool is_busy = ++target.offers >= kOffersToBeBusy;
+  if (is_busy && places.back() >= target.known.size()) target.known.resize(places.back() + 1);
+  for (const PlaceId place : places) {
+    if (is_busy && target.known.test(place)) continue;
+    if (is_busy) target.known.set(place);
+    Add(to, place);
+  }
 }
 
 void FlowGraph::Connect(NodeId from, NodeId to) {
@@ -39,7 +58,12 @@ bool FlowGraph::Solve(uint64_t budget) {
     Node& node = nodes_[pending_.front()];
     pending_.pop_front();
     const PlaceSet fresh = std::exchange(node.fresh, {});
-    for (const NodeId successor : node.successors) Merge(fresh, successor);
+    llvm::SmallVector<PlaceId> few;
+    if (fresh.count() <= kFewPlaces) {
+      for (const PlaceId place : fresh) few.push_back(place);
+    }
+    for (const NodeId successor : node.successors)
+      few.empty() ? Merge(fresh, successor) : MergeFew(few, successor);
     // A watcher that is added meanwhile has been shown these places already.
     for (const uint32_t index : std::vector(node.watchers)) {
       const Watcher& watcher = watchers_[index];

@@ -1,6 +1,7 @@
 // Inclusion constraints over sets of small integers, solved as they are added.
 #pragma once
 
+#include <llvm/ADT/BitVector.h>
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/SparseBitVector.h>
 
@@ -39,11 +40,15 @@ class FlowGraph {
   struct Node {
     PlaceSet places;
     PlaceSet fresh;  // Those that have not been passed on yet.
+    // Some of `places`, found without a walk down that list. Only a busy node has any.
+    llvm::BitVector known;
+    uint32_t offers = 0;
     std::vector<NodeId> successors;
     std::vector<uint32_t> watchers;
   };
 
   void Merge(const PlaceSet& places, NodeId to);
+  void MergeFew(llvm::ArrayRef<PlaceId> places, NodeId to);
 
   std::deque<Node> nodes_;
   std::deque<Watcher> watchers_;
