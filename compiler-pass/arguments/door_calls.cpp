@@ -6,6 +6,7 @@
 #include "compiler-pass/arguments/constants.h"
 #include "compiler-pass/link/locations.h"
 #include "metadata/doors.h"
+#include "metadata/module_kind.h"
 
 namespace bastion {
 namespace {
@@ -199,6 +200,17 @@ class Grader {
 };
 
 }  // namespace
+
+bool MayTrackArguments(const Module& module, const LinkOptions& options) {
+  return any_of(module, [&](const Function& function) {
+    if (!function.isDeclarationForLinker()) return false;
+    const StringRef name = LibraryName(function.getName());
+    const Door* door = FindDoor(name);
+    if (door == nullptr) return IsLookupFunction(name);
+    return options.track_files || door->kind == DoorKind::kRaw ||
+           door->routes.front().call->group != CallGroup::kFiles;
+  });
+}
 
 std::vector<DoorCall> GradeDoorCalls(Module& module, const LinkOptions& options, Tracking& slice) {
   Grader grader(module, options, slice);

@@ -19,4 +19,7 @@ struct DoorCall {
 std::vector<DoorCall> GradeDoorCalls(llvm::Module& module, const LinkOptions& options,
                                      Tracking& slice);
 
+// False if the module can call no door whose arguments would get shadow copies.
+bool MayTrackArguments(const llvm::Module& module, const LinkOptions& options);
+
 }  // namespace bastion

@@ -52,7 +52,10 @@ void LocateCalls(Function& function, const Runtime& runtime) {
 void ProtectArguments(Module& module, const LinkOptions& options, facts::SourceFactsT& facts) {
   const World world = WorldOf(options);
   Normalize(module);
-  const bool is_large = options.by_field || module.getInstructionCount() >= kLargeProgram;
+  // A library with no arguments of its own to track has no use for the slower analysis.
+  const bool is_large = options.by_field ||
+                        (options.shared && !MayTrackArguments(module, options)) ||
+                        module.getInstructionCount() >= kLargeProgram;
   const FunctionSet allocators = is_large ? FunctionSet() : FindAllocators(module, world);
   const Clones clones = is_large ? Clones() : CloneHelpers(module, world, allocators);
   const CallSet looping = FindLoopingTailCalls(module, CallTypes(module));
