@@ -50,6 +50,7 @@ void ReplaceFile(const std::string& path, Bytes contents) {
 // It only saves time, so one that is absent or damaged is done without.
 struct EarlierProgram {
   explicit EarlierProgram(const std::string& path) {
+    if (path.empty()) return;
     try {
       policy = Policy::EmbeddedIn(image.emplace(ElfImage::Open(path)));
     } catch (const Error&) {
@@ -70,7 +71,7 @@ void EmbedPolicy(const std::string& path, const std::string& earlier) {
     // Only a program's maps of its libraries are ever consulted.
     const bool is_program = !image.interpreter().empty();
     const auto libraries = is_program ? ListLibraries(image, path) : std::vector<std::string>();
-    const EarlierProgram known(earlier);
+    const EarlierProgram known(is_program ? earlier : std::string());
     const std::vector<uint8_t> policy = link::BuildPolicy(
         image, ContentsOf(sections, kFactsSection), ReadMarks(ContentsOf(sections, kMarksSection)),
         {libraries, known.policy ? &*known.policy : nullptr});

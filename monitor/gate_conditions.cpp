@@ -114,14 +114,10 @@ class ConditionList {
     conditions_.push_back({stamp, Fixed(snapshot_.shadow.ReadBinding<uint64_t>(slot).value_or(0))});
   }
 
-  // The peer's length does not count once there is no peer.
-  bool IsAboutPeer(int position) const {
-    return MayNamePeer(snapshot_.call.number) && position >= kPeerArgument;
-  }
-
   // A constant is held to the one that it has now; another of its set makes another verdict.
   void AddArgument(const Reliance& reliance) {
-    if (IsAboutPeer(reliance.position) && reliance.position != kPeerArgument) return;
+    // The peer's length does not count once there is no peer.
+    if (MayNamePeer(snapshot_.call.number) && reliance.position > kPeerArgument) return;
     if (reliance.position < 0 || reliance.position >= std::ssize(kEncodedArguments)) {
       complete_ = false;
       return;
@@ -139,7 +135,7 @@ class ConditionList {
     const SensitiveCall* call = FindSensitiveCall(snapshot_.call.number);
     for (int i = 0; i < std::ssize(call->parameters); ++i) {
       const Shape shape = call->parameters[i].shape;
-      complete_ &= !HasPointee(shape) || IsAboutPeer(i);
+      complete_ &= !HasPointee(shape) || (MayNamePeer(snapshot_.call.number) && i >= kPeerArgument);
       if (IsGraded(shape) && !snapshot_.origin().arguments[i].constants.empty()) {
         AddArgument({i, shape != Shape::kInt, true});
       }

@@ -1,5 +1,4 @@
-// The runtime's system calls. They go straight to the kernel: libc may not be ready, may be
-// interposed, and would set errno.
+// What the table's growth needs of the kernel.
 #pragma once
 
 #include <stdbool.h>

@@ -17,6 +17,7 @@ enum {
 
 volatile struct module_page bastion_module;
 
+// Straight to the kernel: libc may not be ready, may be interposed, and would set errno.
 static inline INLINE long system_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
   register uint64_t r10 __asm__("r10") = d;
   register long r8 __asm__("r8") = -1;
