@@ -52,6 +52,7 @@ add_library(bastion_monitor STATIC
   line_sink.cpp
   mapping_watch.cpp
   options.cpp
+  origin_filter.cpp
   origin_watch.cpp
   path_walk.cpp
   proc_files.cpp

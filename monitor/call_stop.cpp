@@ -23,10 +23,6 @@
 namespace bastion::monitor {
 namespace {
 
-bool MakesChild(int number) {
-  return number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
-}
-
 bool ConcernsUnprotected(int number) {
   return MakesChild(number) || number == SYS_seccomp || number == SYS_prctl;
 }
@@ -40,7 +36,7 @@ class CallStop {
         registers_(task.tracee.GetRegisters()),
         call_(Syscall::In(registers_)),
         given_(call_),
-        injector_(task.tracee, registers_, task.process->own_filters, session.waiter),
+        injector_(task, registers_, session.waiter),
         window_(injector_, space_.memory.Through(task.tracee)) {}
 
   void Handle() {
@@ -167,7 +163,8 @@ class CallStop {
 
   bool JudgeOrigin() {
     const Process& process = *task_.process;
-    const bool is_judged = process.steps_for_origin && process.unchecked[call_.number];
+    const bool is_judged =
+        process.origin_watch == OriginWatch::kAtEntries && process.unchecked[call_.number];
     if (!session_.options.contexts.origin || is_judged) return true;
     unwound_ = true;
     return CheckOriginAlone(session_, task_, registers_);
@@ -215,7 +212,7 @@ class CallStop {
   }
 
   void WatchProtected() {
-    OfferOriginFilter(session_, task_, OriginModule(), injector_);
+    RetireStaleOriginFilter(session_, task_, injector_);
     if (MapsFileCode(call_)) UnwindOnce();
     pending_.on_success =
         WatchMappings(session_, task_, call_, OriginModule(), session_.stack, window_);
@@ -243,14 +240,7 @@ class CallStop {
     const SyscallSet needed =
         UncheckedCalls(session_.options, space_.layout.graph().reachable_syscalls());
     if ((unchecked & ~needed).none()) return;
-    const BpfProgram filter = BuildFilter(unchecked & needed, session_.options);
-    const std::vector<uint8_t> zeros(EncodeFilter(filter, 0).size());
-    const uint64_t scratch = ScratchSpace(registers_, zeros.size());
-    const bool installed =
-        space_.memory.Write(ProcessAddress(scratch), EncodeFilter(filter, scratch)) &&
-        injector_.Run({SYS_seccomp, {SECCOMP_SET_MODE_FILTER, kFilterFlags, scratch}}) == 0;
-    space_.memory.Write(ProcessAddress(scratch), zeros);  // It may hold the token of --fast.
-    if (installed) {
+    if (injector_.AddFilter(BuildFilter(unchecked & needed, session_.options)) == 0) {
       unchecked &= needed;
       return;
     }

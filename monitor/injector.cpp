@@ -2,35 +2,60 @@
 
 #include <cerrno>
 
+#include "monitor/filter.h"
+#include "monitor/task.h"
+
 namespace bastion::monitor {
 
+Tracee Injector::tracee() const { return task_.tracee; }
+
 int64_t Injector::Run(const Syscall& call) const {
-  if (!filters_.Allow(call, registers_.rip)) return -EPERM;
-  const uint64_t mask = tracee_.GetSignalMask();
-  tracee_.SetSignalMask(~uint64_t{0});
+  if (!task_.process->own_filters.Allow(call, registers_.rip)) return -EPERM;
+  const Tracee thread = tracee();
+  const uint64_t mask = thread.GetSignalMask();
+  thread.SetSignalMask(~uint64_t{0});
 
   Registers registers = registers_;
   registers.orig_rax = call.number;
   call.PutArgumentsIn(registers);
-  tracee_.SetRegisters(registers);
-  tracee_.ContinueToSyscall();
-  waiter_.NextOf(tracee_.tid());
-  const auto result = static_cast<int64_t>(tracee_.GetRegisters().rax);
+  thread.SetRegisters(registers);
+  thread.ContinueToSyscall();
+  waiter_.NextOf(thread.tid());
+  const auto result = static_cast<int64_t>(thread.GetRegisters().rax);
 
-  registers = registers_;
+  ComeBackToOwnCall();
+  thread.SetSignalMask(mask);
+  return result;
+}
+
+void Injector::ComeBackToOwnCall() const {
+  const Tracee thread = tracee();
+  Registers registers = registers_;
   registers.rax = registers.orig_rax;
   registers.rip -= kSyscallInstructionSize;
-  tracee_.SetRegisters(registers);
-  tracee_.Continue();
+  thread.SetRegisters(registers);
+
+  const bool at_entry = task_.process->origin_watch == OriginWatch::kAwaitingFilter;
   // SIGSTOP cannot be blocked. The thread runs through the stop, and reports it again afterwards.
   bool stopped = false;
-  for (WaitEvent event = waiter_.NextOf(tracee_.tid());
-       event.ptrace_event() != PTRACE_EVENT_SECCOMP; event = waiter_.NextOf(tracee_.tid())) {
+  for (int signal = 0;;) {
+    at_entry ? thread.ContinueToSyscall(signal) : thread.Continue(signal);
+    const WaitEvent event = waiter_.NextOf(thread.tid());
+    if (at_entry ? event.at_syscall() : event.ptrace_event() == PTRACE_EVENT_SECCOMP) break;
     stopped |= event.in_group_stop();
-    tracee_.Continue(event.ptrace_event() == 0 ? event.signal() : 0);
+    signal = event.ptrace_event() == 0 ? event.signal() : 0;
   }
-  tracee_.SetSignalMask(mask);
-  if (stopped) tracee_.Interrupt();
+  if (stopped) thread.Interrupt();
+}
+
+int64_t Injector::AddFilter(const BpfProgram& filter) const {
+  const std::vector<uint8_t> zeros(EncodeFilter(filter, 0).size());
+  const ProcessAddress scratch(ScratchSpace(registers_, zeros.size()));
+  ProcessMemory& memory = task_.space->memory.Through(tracee());
+  if (!memory.Write(scratch, EncodeFilter(filter, scratch.value()))) return -EFAULT;
+  const int64_t result =
+      Run({SYS_seccomp, {SECCOMP_SET_MODE_FILTER, kFilterFlags, scratch.value()}});
+  memory.Write(scratch, zeros);  // It may hold the token of --fast.
   return result;
 }
 

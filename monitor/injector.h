@@ -3,30 +3,36 @@
 
 #include <cstdint>
 
-#include "monitor/own_filters.h"
+#include "monitor/bpf.h"
 #include "monitor/syscall.h"
 #include "monitor/tracee.h"
 #include "monitor/waiter.h"
 
 namespace bastion::monitor {
 
+struct Task;
+
 class Injector {
  public:
-  // The thread must be at a seccomp stop, with these registers.
-  Injector(Tracee tracee, const Registers& registers, const OwnFilters& filters, Waiter& waiter)
-      : tracee_(tracee), registers_(registers), filters_(filters), waiter_(waiter) {}
+  // The thread has these registers. It must be at a seccomp stop, or at the entry of a call if it
+  // has none of the monitor's filters yet.
+  Injector(const Task& task, const Registers& registers, Waiter& waiter)
+      : task_(task), registers_(registers), waiter_(waiter) {}
 
   // Returns the call's result, with the thread stopped at its own call again. A call that the
   // program's own filter would not allow is not tried, and gives -EPERM. Throws TraceeGone.
   int64_t Run(const Syscall& call) const;
+  // The same, for the call that installs a filter.
+  int64_t AddFilter(const BpfProgram& filter) const;
 
-  Tracee tracee() const { return tracee_; }
+  Tracee tracee() const;
   const Registers& registers() const { return registers_; }
 
  private:
-  Tracee tracee_;
+  void ComeBackToOwnCall() const;
+
+  const Task& task_;
   const Registers& registers_;
-  const OwnFilters& filters_;
   Waiter& waiter_;
 };
 

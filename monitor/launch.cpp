@@ -41,12 +41,15 @@ Failure CannotRun(const std::string& name, int error) {
                  error == ENOENT ? kStatusNotFound : kStatusCannotRun);
 }
 
-// Without CAP_SYS_ADMIN the kernel wants no_new_privs, which makes setuid helpers powerless.
-bool InstallFilter(const BpfProgram& filter) {
-  const sock_fprog program{static_cast<uint16_t>(filter.size()),
-                           const_cast<sock_filter*>(filter.data())};
+// Without CAP_SYS_ADMIN the kernel wants no_new_privs, which makes setuid helpers powerless. It
+// says so before it looks at the instructions, so it can be asked with none.
+bool InstallFilter(const std::optional<BpfProgram>& filter) {
+  sock_fprog program{1, nullptr};
+  if (filter)
+    program = {static_cast<uint16_t>(filter->size()), const_cast<sock_filter*>(filter->data())};
   const auto install = [&] {
-    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, kFilterFlags, &program) == 0;
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, kFilterFlags, &program) == 0 ||
+           (!filter && errno == EINVAL);
   };
   return install() || (errno == EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && install());
 }
@@ -57,7 +60,7 @@ bool InstallFilter(const BpfProgram& filter) {
 }
 
 [[noreturn]] void BecomeProgram(const std::string& path, const std::vector<std::string>& command,
-                                const BpfProgram& filter, bool shadow_stack) {
+                                const std::optional<BpfProgram>& filter, bool shadow_stack) {
   if (shadow_stack) {
     const char* tunables = getenv("GLIBC_TUNABLES");
     setenv("GLIBC_TUNABLES", WithShadowStack(tunables != nullptr ? tunables : "").c_str(), 1);
@@ -120,7 +123,7 @@ void Launcher::LetGoOfInheritance() const {
 }
 
 pid_t Launcher::Start(const std::string& path, const std::vector<std::string>& command,
-                      const BpfProgram& filter, bool shadow_stack) const {
+                      const std::optional<BpfProgram>& filter, bool shadow_stack) const {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw SystemError("cannot start the program");
   const UniqueFd seized(ends[0]);

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,9 +21,10 @@ class Launcher {
   Launcher();
 
   // Returns the child, seized and on its way to execve, with all signals blocked in the monitor.
+  // With no filter, the child is only made ready to take one.
   // Throws Error or Failure, and the program has then not run.
   pid_t Start(const std::string& path, const std::vector<std::string>& command,
-              const BpfProgram& filter, bool shadow_stack) const;
+              const std::optional<BpfProgram>& filter, bool shadow_stack) const;
 
  private:
   void LetGoOfInheritance() const;

@@ -14,6 +14,7 @@
 #include "monitor/filter.h"
 #include "monitor/launch.h"
 #include "monitor/options.h"
+#include "monitor/origin_watch.h"
 #include "monitor/proc_files.h"
 #include "monitor/rule_book.h"
 #include "monitor/tracer.h"
@@ -86,7 +87,8 @@ int Run(Options options) {
   const GraphPtr expected = ExpectedGraph(modules, program, path);
   std::optional<RuleBook> rules = LoadRules(options, *expected);
   const SyscallSet unchecked = UncheckedCalls(options, expected->reachable_syscalls());
-  const BpfProgram filter = BuildFilter(unchecked, options);
+  std::optional<BpfProgram> filter;
+  if (!DefersFilter(options, unchecked)) filter = BuildFilter(unchecked, options);
   const ShadowStack shadow_stack =
       ShadowStack::Plan(CetSupport::Detect(program->module()->image()));
   Reporter reporter(options.report);

@@ -1,33 +1,79 @@
 #include "monitor/origin_watch.h"
 
+#include <linux/seccomp.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "monitor/filter.h"
+#include <cstring>
+#include <utility>
+
+#include "monitor/exit_status.h"
 #include "monitor/judge.h"
 #include "monitor/origin.h"
+#include "monitor/origin_filter.h"
 
 namespace bastion::monitor {
 namespace {
 
-// The loader makes relocated data read-only after it has mapped the last library.
-bool HasLoadedLibraries(const Module* origin, const Syscall& call) {
-  return origin == nullptr || origin->kind() != ModuleKind::kLoader ||
-         (call.number == SYS_mprotect && call.IntAt(2) == PROT_READ);
+// The loader makes relocated data read-only after it has mapped the last library. It has no cause
+// to start a thread or a program, which a later filter would come too late for.
+bool IsStillLoading(const Layout& layout, const Registers& registers) {
+  const LoadedModule* origin = layout.ModuleWithCodeAt(ProcessAddress(registers.rip) - 1);
+  const Syscall call = Syscall::In(registers);
+  return origin != nullptr && origin->module().kind() == ModuleKind::kLoader &&
+         !(call.number == SYS_mprotect && call.IntAt(2) == PROT_READ) && !MakesChild(call.number) &&
+         call.number != SYS_execve && call.number != SYS_execveat;
 }
 
-bool AddFilter(AddressSpace& space, const Injector& injector, const BpfProgram& filter) {
-  const uint64_t scratch = ScratchSpace(injector.registers(), EncodeFilter(filter, 0).size());
-  return space.memory.Write(ProcessAddress(scratch), EncodeFilter(filter, scratch)) &&
-         injector.Run({SYS_seccomp, {SECCOMP_SET_MODE_FILTER, kFilterFlags, scratch}}) == 0;
+// A setuid program has left the launcher's CAP_SYS_ADMIN behind.
+int64_t AddFirstFilter(const Injector& injector, const BpfProgram& filter) {
+  const int64_t result = injector.AddFilter(filter);
+  const bool may_retry =
+      result == -EACCES && injector.Run({SYS_prctl, {PR_SET_NO_NEW_PRIVS, 1}}) == 0;
+  return may_retry ? injector.AddFilter(filter) : result;
+}
+
+BpfProgram StopEveryCall() { return {BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE)}; }
+
+void NoteStops(Session& session, const Process& process, const std::string& why) {
+  session.reporter.Note(
+      "origin-by-stops", process.pid,
+      {{"program", process.name}, {"reason", "every call stops at the monitor: " + why}});
 }
 
 }  // namespace
 
+bool DefersFilter(const Options& options, const SyscallSet& unchecked) {
+  return options.contexts.origin && unchecked.any();
+}
+
 void RestartOriginWatch(const Session& session, Process& process) {
-  process.steps_for_origin = session.options.contexts.origin && process.unchecked.any() &&
-                             process.origin_filter != OriginFilter::kStopsEveryCall;
-  process.awaits_origin_filter = session.options.contexts.origin && process.unchecked.any();
+  if (!DefersFilter(session.options, process.unchecked)) return;
+  process.owes_origin_note = session.launched;
+  if (!session.launched) process.origin_watch = OriginWatch::kAwaitingFilter;
+  if (process.origin_watch == OriginWatch::kByAddress) {
+    process.origin_watch = OriginWatch::kAtEntries;
+  }
+}
+
+bool TryInstallOriginFilter(Session& session, Task& task) {
+  const Registers registers = task.tracee.GetRegisters();
+  const Layout& layout = task.space->layout;
+  if (IsStillLoading(layout, registers)) return false;
+  if (layout.stale()) session.RefreshGraph(task);
+
+  Process& process = *task.process;
+  const Injector injector(task, registers, session.waiter);
+  const int64_t result =
+      AddFirstFilter(injector, BuildOriginFilter(layout, process.unchecked, session.options));
+  // The kernel limits the length of all filters together, and this one travels on the stack.
+  if (result != 0 && AddFirstFilter(injector, StopEveryCall()) != 0) {
+    throw Failure(std::string("cannot install the seccomp filter: ") + std::strerror(-result));
+  }
+  process.origin_watch = result == 0 ? OriginWatch::kByAddress : OriginWatch::kByStops;
+  if (result != 0) NoteStops(session, process, "there is no room for a filter of addresses");
+  return true;
 }
 
 bool CheckOriginAlone(Session& session, Task& task, const Registers& registers) {
@@ -41,10 +87,6 @@ bool CheckOriginAlone(Session& session, Task& task, const Registers& registers) 
 }
 
 bool CheckOriginAtEntry(Session& session, Task& task, const ptrace_syscall_info& info) {
-  if (!task.space->is_protected) {
-    task.process->steps_for_origin = false;
-    return true;
-  }
   // The others go on to a seccomp stop.
   if (info.arch != AUDIT_ARCH_X86_64 || info.entry.nr >= kSyscallLimit ||
       !task.process->unchecked[info.entry.nr]) {
@@ -55,31 +97,16 @@ bool CheckOriginAtEntry(Session& session, Task& task, const ptrace_syscall_info&
   return CheckOriginAlone(session, task, task.tracee.GetRegisters());
 }
 
-void OfferOriginFilter(Session& session, Task& task, const Module* origin,
-                       const Injector& injector) {
+// The filter of an earlier program allows addresses that now mean something else. One that allows
+// nothing makes each call a single stop, where its entry and its return were two.
+void RetireStaleOriginFilter(Session& session, Task& task, const Injector& injector) {
   Process& process = *task.process;
-  AddressSpace& space = *task.space;
-  if (!process.awaits_origin_filter ||
-      !HasLoadedLibraries(origin, Syscall::In(injector.registers()))) {
-    return;
+  if (!std::exchange(process.owes_origin_note, false)) return;
+  if (process.origin_watch == OriginWatch::kAtEntries && task.space->sharers == 1 &&
+      injector.AddFilter(StopEveryCall()) == 0) {
+    process.origin_watch = OriginWatch::kByStops;
   }
-  process.awaits_origin_filter = false;
-  if (space.layout.stale()) session.RefreshGraph(task);
-
-  // The filter of an earlier program allows addresses that now mean something else.
-  const bool is_first = process.origin_filter == OriginFilter::kNone;
-  if (process.steps_for_origin && space.sharers == 1 &&
-      AddFilter(space, injector,
-                BuildOriginFilter(space.layout, is_first ? process.unchecked : SyscallSet()))) {
-    process.steps_for_origin = false;
-    process.origin_filter = is_first ? OriginFilter::kByAddress : OriginFilter::kStopsEveryCall;
-    if (is_first) return;
-  }
-  const char* why = is_first ? "it may not install a filter"
-                             : "its filter holds the addresses of the program before exec";
-  session.reporter.Note("origin-by-stops", process.pid,
-                        {{"program", process.name},
-                         {"reason", std::string("every call stops at the monitor: ") + why}});
+  NoteStops(session, process, "its filter was made for the program before exec");
 }
 
 }  // namespace bastion::monitor

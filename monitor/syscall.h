@@ -1,6 +1,7 @@
 // A system call as a thread made it.
 #pragma once
 
+#include <sys/syscall.h>
 #include <sys/user.h>
 
 #include <array>
@@ -36,6 +37,10 @@ struct Syscall {
   // The kernel ignores the upper half of a register that holds an int.
   uint32_t IntAt(size_t position) const { return static_cast<uint32_t>(arguments[position]); }
 };
+
+constexpr bool MakesChild(int number) {
+  return number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
+}
 
 constexpr bool IsErrorResult(int64_t result) { return result < 0 && result > -4096; }
 constexpr uint64_t WholeWords(uint64_t size) { return (size + 7) & ~uint64_t{7}; }

@@ -19,7 +19,14 @@
 
 namespace bastion::monitor {
 
-enum class OriginFilter : uint8_t { kNone, kByAddress, kStopsEveryCall };
+// How the origin context comes to see the calls that are not watched.
+enum class OriginWatch : uint8_t {
+  kNotNeeded,
+  kAwaitingFilter,  // There is no filter yet, so the entry of every call is a stop.
+  kByAddress,       // The filter knows where each call may come from.
+  kAtEntries,       // It knows that for an earlier program, so the monitor looks at each entry.
+  kByStops,         // A further filter hands every call to the monitor.
+};
 
 struct Process {
   pid_t pid = 0;
@@ -32,10 +39,8 @@ struct Process {
   RuleState rules;
   SyscallSet hidden;  // What other filters may answer without a stop.
 
-  // See origin_watch.h.
-  OriginFilter origin_filter = OriginFilter::kNone;
-  bool steps_for_origin = false;
-  bool awaits_origin_filter = false;
+  OriginWatch origin_watch = OriginWatch::kNotNeeded;
+  bool owes_origin_note = false;  // Its present program has yet to be reported as origin-by-stops.
 };
 
 // A call that is making a child, with all that the child inherits.
@@ -75,9 +80,14 @@ struct Task {
 
   FlowHistory& flow() { return borrowed_flow ? *borrowed_flow : space->flow; }
 
+  bool steps_for_origin() const {
+    return space->is_protected && (process->origin_watch == OriginWatch::kAwaitingFilter ||
+                                   process->origin_watch == OriginWatch::kAtEntries);
+  }
+
   void Resume(int signal = 0) const {
     const bool stepping = pending || birth || takes_signal || strict_seccomp || wait.following() ||
-                          process->steps_for_origin;
+                          steps_for_origin();
     stepping ? tracee.ContinueToSyscall(signal) : tracee.Continue(signal);
   }
 

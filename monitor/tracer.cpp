@@ -159,8 +159,13 @@ void Tracer::OnSyscallBoundary(Task& task) {
   if (entering && task.strict_seccomp && !IsAllowedInStrictSeccomp(info)) {
     return static_cast<void>(kill(task.process->pid, SIGKILL));
   }
-  if (entering && task.process->steps_for_origin && !CheckOriginAtEntry(session_, task, info))
-    return;
+  if (entering && task.steps_for_origin()) {
+    if (task.process->origin_watch == OriginWatch::kAtEntries) {
+      if (!CheckOriginAtEntry(session_, task, info)) return;
+    } else if (!TryInstallOriginFilter(session_, task)) {
+      return OnCall(session_, task);
+    }
+  }
   if (task.wait.following()) {
     entering ? task.wait.OnEntry(task.tracee, task.space->memory) : task.wait.OnExit(task.tracee);
   }

@@ -21,7 +21,7 @@ def program(module_workspace):
         (["sets_gs"], "arch_prctl"),
     ],
 )
-@pytest.mark.parametrize("contexts", ["all", "none"])
+@pytest.mark.parametrize("contexts", ["all", "origin", "none"])
 def test_the_table_cannot_be_undone(workspace, program, command, syscall, contexts):
     assert workspace.run(program, *command).stdout == "done"
     result = workspace.monitor(program, *command, options=["--contexts", contexts])

@@ -8,14 +8,14 @@ from monitor_programs import build
 
 CALLS = 2000
 
-# Runs a command under a filter that answers clone3 itself, as Docker's does.
+# Runs a command under a filter that answers one call itself, as Docker's does with clone3.
 CONTAINER = """
 #include <errno.h>
 #include <seccomp.h>
 #include <unistd.h>
 int main(int argc, char** argv) {
   scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-  seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
+  seccomp_rule_add(filter, SCMP_ACT_ERRNO(ERROR), CALL, 0);
   return argc < 2 || seccomp_load(filter) || execv(argv[1], argv + 1);
 }
 """
@@ -24,6 +24,31 @@ int main(int argc, char** argv) {
 @pytest.fixture(scope="module")
 def program(module_workspace):
     return build(module_workspace, "origins")
+
+
+def in_container(workspace, call, error):
+    source = workspace.write("container.c", CONTAINER)
+    flags = [f"-DCALL=SCMP_SYS({call})", f"-DERROR={error}", "-lseccomp"]
+    return workspace.build(source, *flags, protected=False)
+
+
+@pytest.mark.parametrize("identity", EVERY_IDENTITY, ids=lambda each: each.value)
+def test_origin_needs_no_more_filters_or_privileges(workspace, program, identity):
+    def restrictions(contexts):
+        result = workspace.monitor(program, "status", options=[contexts], identity=identity)
+        lines = result.assert_clean().stdout.splitlines()
+        return [line for line in lines if line.startswith(("Seccomp", "NoNewPrivs"))]
+
+    assert restrictions("--contexts=origin") == restrictions("--contexts=call-type") != []
+
+
+@pytest.mark.parametrize("error", ["EPERM", "EINVAL"])
+def test_without_its_filter_the_program_does_not_run(workspace, program, error):
+    container = in_container(workspace, "seccomp", error)
+    assert "Seccomp" in workspace.run(container, program, "status").stdout
+    result = workspace.run(container, MONITOR, "--contexts=origin", program, "status")
+    assert (result.status, result.stdout) == (125, "")
+    assert "cannot install the seccomp filter" in result.stderr
 
 
 @pytest.mark.parametrize("identity", EVERY_IDENTITY, ids=lambda each: each.value)
@@ -46,6 +71,16 @@ def test_after_exec_every_call_stops_and_the_report_says_so(workspace, program):
     assert len(result.report.named("origin-by-stops")) == 2
 
 
+@pytest.mark.parametrize(("scenario", "status"), [("through_libc", 0), ("misaligned", 159)])
+def test_with_no_room_for_the_filter_every_call_stops(workspace, program, scenario, status):
+    crowded = build(workspace, "crowded_by_filters")
+    workspace.run(crowded, program, scenario).assert_ok()
+    report = workspace.path / "report.jsonl"
+    monitor = [MONITOR, "--contexts=origin", f"--report={report}"]
+    assert workspace.run(crowded, *monitor, program, scenario).status == status
+    assert '"origin-by-stops"' in report.read_text()
+
+
 @pytest.mark.parametrize("execs", [0, 1, 2])
 @pytest.mark.parametrize("scenario", ["generated", "misaligned", "early"])
 def test_an_unwatched_call_from_elsewhere_is_blocked(workspace, program, scenario, execs):
@@ -62,8 +97,7 @@ def test_audit_reports_once_and_goes_on(workspace, program, context):
 
 
 def test_flow_allows_for_a_filter_around_the_monitor(workspace, program):
-    source = workspace.write("container.c", CONTAINER)
-    container = workspace.build(source, "-lseccomp", protected=False)
+    container = in_container(workspace, "clone3", "ENOSYS")
     report = workspace.path / "report.jsonl"
     monitor = [MONITOR, "--contexts=all", "--strict", f"--report={report}"]
     workspace.run(container, *monitor, program, "thread").assert_ok()

@@ -2,6 +2,7 @@
 //
 // Usage: origins SCENARIO, or origins exec COMMAND...
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -37,10 +38,18 @@ static int Resolved(void) __attribute__((ifunc("Resolve")));
 
 static void* Idle(void* unused) { return unused; }
 
+static int PrintStatus(void) {
+  FILE* status = fopen("/proc/self/status", "r");
+  if (status == NULL) return 1;
+  for (int byte = getc(status); byte != EOF; byte = getc(status)) putchar(byte);
+  return fclose(status);
+}
+
 int main(int argc, char** argv) {
   if (argc < 2) return 2;
   const char* scenario = argv[1];
   if (strcmp(scenario, "exec") == 0) return execv(argv[2], argv + 2);
+  if (strcmp(scenario, "status") == 0) return PrintStatus();
   for (int i = 0; i < kCalls; i++) {
     if (strcmp(scenario, "through_libc") == 0) getppid();
     if (strcmp(scenario, "through_wrapper") == 0) syscall(SYS_getpgrp);

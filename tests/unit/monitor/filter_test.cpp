@@ -9,6 +9,7 @@
 #include <sys/shm.h>
 
 #include "monitor/guards.h"
+#include "monitor/origin_filter.h"
 #include "monitor/own_filters.h"
 #include "tests/unit/monitor/fake_process.h"
 
@@ -78,6 +79,22 @@ BpfProgram Matching(uint32_t number, uint32_t action) {
           BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
           BPF_STMT(BPF_RET | BPF_K, action),
           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+}
+
+TEST(OriginFilter, HoldsACallToItsInstructionAndThenToTheGuards) {
+  const FakeProcess process;
+  const uint64_t own = process.AfterSyscallIn("protect");
+  const BpfProgram filter = BuildOriginFilter(process.layout, ~SyscallSet(), {});
+  const Arguments harmless{0x400000, 4096, PROT_READ};
+  EXPECT_FALSE(Stops(filter, {SYS_mprotect, harmless, own}));
+  EXPECT_TRUE(Stops(filter, {SYS_mprotect, harmless, own + 1}));
+  EXPECT_TRUE(Stops(filter, {SYS_mprotect, harmless, own + kHighBits}));
+  EXPECT_TRUE(Stops(filter, {SYS_mprotect, harmless, own, AUDIT_ARCH_I386}));
+  EXPECT_TRUE(Stops(filter, {SYS_mprotect, Arguments{kTable, 4096, PROT_READ}, own}));
+  EXPECT_TRUE(Stops(filter, {SYS_mprotect, Arguments{0x400000, 4096, PROT_EXEC}, own}));
+  EXPECT_TRUE(Stops(filter, {SYS_getppid, harmless, own}));
+  const BpfProgram none = BuildOriginFilter(process.layout, {}, {});
+  EXPECT_TRUE(Stops(none, {SYS_mprotect, harmless, own}));
 }
 
 TEST(OwnFilters, DecideWhatMayBeInjected) {
