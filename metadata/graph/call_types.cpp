@@ -34,6 +34,7 @@ CallTypes FindCallTypes(const Linkage& linkage, const Reachability& reachability
     // Any other function that names a call makes it directly, however it was entered itself.
     const bool is_held = member.is_system() && edges.IsHeldOutsideSystem(node);
     for (const uint32_t number : member.code().SyscallNumbersOf(member.FunctionOf(node))) {
+      if (!member.MayMake(number)) continue;
       if (is_held) types.indirect.set(number);
       if (!is_held || called_directly[node]) types.direct.set(number);
     }

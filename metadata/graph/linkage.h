@@ -1,6 +1,8 @@
 // Numbers the functions of a set of modules, and binds their imports.
 #pragma once
 
+#include <sys/syscall.h>
+
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -28,6 +30,11 @@ struct Member {
 
   const CodeMap& code() const { return module->code(); }
   bool is_system() const { return IsSystem(module->kind()); }
+  // False for a call that its code names, but cannot come to. The loader starts another program
+  // only when it is run as a command itself, and is then the first member.
+  bool MayMake(uint32_t number) const {
+    return number != SYS_execve || module->kind() != ModuleKind::kLoader || first_node == 0;
+  }
   Node NodeOf(FunctionIndex function) const { return first_node + function; }
   FunctionIndex FunctionOf(Node node) const { return node - first_node; }
 };

@@ -159,7 +159,9 @@ void Reachability::Visit(Node node) {
   // For compiled code, the facts say where such a result goes.
   has_open_lookup_in_library_ |= !is_compiled && code.Has(function, FunctionFlag::OpenLookup);
   if (level_ == Reach::kReachable && member.arrival != Arrival::kDeparted) {
-    for (const uint32_t number : code.SyscallNumbersOf(function)) syscalls_.set(number);
+    for (const uint32_t number : code.SyscallNumbersOf(function)) {
+      if (member.MayMake(number)) syscalls_.set(number);
+    }
   }
 }
 

@@ -94,6 +94,7 @@ SyscallOrigin FindSyscallOrigin(const Linkage& linkage, const Edges& edges, int 
   const code::Operands* operands =
       member != nullptr ? member->code().SyscallEndingAt(stack[0].address) : nullptr;
   if (operands == nullptr) return {SyscallOrigin::Number::kNoInstruction};
+  if (!member->MayMake(number)) return {SyscallOrigin::Number::kUnexpected};
   const auto trace = [&](uint32_t position) {
     return Tracer(linkage, edges, stack)
         .Trace(*member, member->code().ValueOf(*operands, position));

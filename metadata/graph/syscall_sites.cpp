@@ -74,7 +74,7 @@ class SiteFinder {
       if (value.kind() == code::ValueKind::Constant) {
         for (const uint64_t constant : use.member->code().ConstantsOf(value)) {
           const auto number = static_cast<uint32_t>(constant);
-          if (number < kSyscallLimit) numbers.set(number);
+          if (number < kSyscallLimit && first.member->MayMake(number)) numbers.set(number);
         }
       } else if (value.kind() == code::ValueKind::Parameter &&
                  followed_.emplace(use.function, value.index()).second) {

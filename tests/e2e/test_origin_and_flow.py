@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.toolchain import MONITOR
+from benchmarks.toolchain import MONITOR, POLICY
 from harness import EVERY_IDENTITY
 from monitor_programs import build
 
@@ -87,6 +87,22 @@ def test_an_unwatched_call_from_elsewhere_is_blocked(workspace, program, scenari
     command = [*[program, "exec"] * execs, program, scenario]
     workspace.monitor(*command).assert_clean()
     workspace.monitor(*command, options=["--contexts=origin"]).assert_blocked("origin", "getppid")
+
+
+@pytest.mark.parametrize("context", ["origin", "call-type"])
+def test_the_loader_lends_no_execve(workspace, context):
+    program, marker = build(workspace, "borrows_from_loader"), workspace.path / "marker"
+    if workspace.run(program).status != 0:
+        pytest.skip("this loader cannot start another program")
+    options = [f"--contexts={context}"]
+    workspace.monitor(program, options=options).assert_clean()
+    blocked = workspace.monitor(program, marker, options=options)
+    blocked.assert_blocked(context, "execve")
+    assert "never makes execve" in blocked.stderr
+    assert not marker.exists()
+    workspace.run(program, marker).assert_ok()
+    assert marker.exists()
+    assert "execve" not in workspace.run(POLICY, "show", program).assert_ok().stdout
 
 
 @pytest.mark.parametrize("context", ["origin", "flow"])
