@@ -31,6 +31,8 @@ enum StructNote : uint8_t {
   kInUnion,    // It shares a union with something other than a struct.
   kAddressed,  // The field at the offset is found without its name, as by offsetof.
   kPrefix,     // The hash is of the names and offsets of the fields up to the one at the offset.
+  kPointedTo,  // A constant that does not name the field at the offset may point to it.
+  kLent,       // The same, and the constant is in a library's struct.
 };
 
 // Named metadata: the compile units whose line tables were made for us alone.

@@ -11,6 +11,8 @@ namespace {
 
 using namespace llvm;
 
+constexpr const char* kKeptByLibrary = "its address is kept in a library's struct";
+
 Spot WholeOf(Struct type) { return {.kind = Spot::kStruct, .type = type}; }
 
 bool PassesPointers(const Function& function) {
@@ -104,6 +106,13 @@ void Cells::ReadNotes() {
         addressed_.insert(field);
         if (spots_.Own(field.type()) == nullptr || note.offset == 0) Loosen(spot, 1);
         break;
+      case annotation::kPointedTo:
+      case annotation::kLent:
+        if (spots_.Own(field.type()) != nullptr) break;
+        Loosen(spot, 1);
+        if (note.kind == annotation::kLent && !field.type()->isAggregateType())
+          Doubt(spot, 1, kKeptByLibrary, nullptr);
+        break;
       case annotation::kPrefix: {
         const auto [first, added] = prefixes.try_emplace(note.hash, spot);
         if (added || first->second.type == note.type) break;
@@ -153,8 +162,7 @@ void Cells::FindEscapes(Value& address) {
                              ? spots_.Name(store->getPointerOperand()).is_in_system_struct
                              : table != nullptr && spots_.Own(table->getType()) == nullptr &&
                                    spots_.structs().Of(table->getType()) != nullptr;
-    if (is_kept && !spot.holder.type()->isAggregateType())
-      Doubt(spot, 1, "its address is kept in a library's struct", store);
+    if (is_kept && !spot.holder.type()->isAggregateType()) Doubt(spot, 1, kKeptByLibrary, store);
   }
 }
 

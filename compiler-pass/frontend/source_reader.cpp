@@ -58,6 +58,7 @@ class Collector {
         for (const auto* initializer : constructor->inits()) AddCode(initializer->getInit());
       }
     } else if (const auto* variable = dyn_cast<clang::VarDecl>(&declaration)) {
+      structs_.AddVariable(*variable);
       AddCode(variable->getInit());
     } else if (const auto* field = dyn_cast<clang::FieldDecl>(&declaration)) {
       AddCode(field->getInClassInitializer());
@@ -229,6 +230,11 @@ class Collector {
         if (expression->isInstantiationDependent()) continue;
         AddExpression(*expression);
         structs_.AddExpression(*expression);
+      } else if (const auto* declarations = dyn_cast<clang::DeclStmt>(statement)) {
+        for (const auto* declaration : declarations->decls()) {
+          if (const auto* local = dyn_cast<clang::VarDecl>(declaration))
+            structs_.AddVariable(*local);
+        }
       }
       for (const clang::Stmt* child : statement->children()) pending.push_back(child);
     }

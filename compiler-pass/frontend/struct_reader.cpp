@@ -41,9 +41,8 @@ void StructReader::Note(clang::QualType type, annotation::StructNote note, uint6
   }
 }
 
-void StructReader::NoteAddressed(const clang::FieldDecl& field) {
-  Note(context_.getRecordType(field.getParent()), annotation::kAddressed,
-       context_.getFieldOffset(&field) / CHAR_BIT);
+void StructReader::NoteField(const clang::FieldDecl& field, annotation::StructNote note) {
+  Note(context_.getRecordType(field.getParent()), note, context_.getFieldOffset(&field) / CHAR_BIT);
 }
 
 void StructReader::AddRecord(const clang::RecordDecl& record) {
@@ -90,6 +89,7 @@ void StructReader::AddCast(const clang::CastExpr& cast) {
 }
 
 void StructReader::AddExpression(const clang::Expr& expression) {
+  if (const auto found = folded_.AddExpression(expression)) NoteField(*found->field, found->note);
   if (const auto* cast = dyn_cast<clang::CastExpr>(&expression)) {
     AddCast(*cast);
   } else if (const auto* call = dyn_cast<clang::CallExpr>(&expression)) {
@@ -102,7 +102,8 @@ void StructReader::AddExpression(const clang::Expr& expression) {
   } else if (const auto* offset = dyn_cast<clang::OffsetOfExpr>(&expression)) {
     for (unsigned i = 0; i < offset->getNumComponents(); ++i) {
       const clang::OffsetOfNode& step = offset->getComponent(i);
-      if (step.getKind() == clang::OffsetOfNode::Field) NoteAddressed(*step.getField());
+      if (step.getKind() == clang::OffsetOfNode::Field)
+        NoteField(*step.getField(), annotation::kAddressed);
     }
   } else if (const auto* address = dyn_cast<clang::UnaryOperator>(&expression)) {
     // offsetof as it used to be written, and C++'s pointers to members.
@@ -116,7 +117,8 @@ void StructReader::AddExpression(const clang::Expr& expression) {
       base = outer->getBase()->IgnoreParenCasts();
     if (member != nullptr && llvm::isa<clang::IntegerLiteral>(base))
       named = member->getMemberDecl();
-    if (const auto* field = llvm::dyn_cast_or_null<clang::FieldDecl>(named)) NoteAddressed(*field);
+    if (const auto* field = llvm::dyn_cast_or_null<clang::FieldDecl>(named))
+      NoteField(*field, annotation::kAddressed);
   }
 }
 

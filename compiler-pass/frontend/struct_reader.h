@@ -5,6 +5,7 @@
 #include <llvm/ADT/DenseSet.h>
 
 #include "compiler-pass/annotations.h"
+#include "compiler-pass/frontend/folded_addresses.h"
 #include "compiler-pass/frontend/source_notes.h"
 
 namespace bastion {
@@ -14,20 +15,23 @@ std::string IrName(const clang::RecordDecl& record);
 
 class StructReader {
  public:
-  StructReader(clang::ASTContext& context, SourceNotes& notes) : context_(context), notes_(notes) {}
+  StructReader(clang::ASTContext& context, SourceNotes& notes)
+      : context_(context), notes_(notes), folded_(context) {}
 
   void AddRecord(const clang::RecordDecl& record);
-  // An expression must come before those inside it.
+  // A variable must come before its initialiser, and an expression before those inside it.
+  void AddVariable(const clang::VarDecl& variable) { folded_.AddVariable(variable); }
   void AddExpression(const clang::Expr& expression);
 
  private:
   void Note(clang::QualType type, annotation::StructNote note, uint64_t offset = 0,
             uint64_t hash = 0);
-  void NoteAddressed(const clang::FieldDecl& field);
+  void NoteField(const clang::FieldDecl& field, annotation::StructNote note);
   void AddCast(const clang::CastExpr& cast);
 
   clang::ASTContext& context_;
   SourceNotes& notes_;
+  FoldedAddresses folded_;
   llvm::DenseSet<const clang::Expr*> given_to_system_;
 };
 
