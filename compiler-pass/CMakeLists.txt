@@ -14,8 +14,8 @@ function(bastion_plugin name)
 endfunction()
 
 bastion_plugin(bastion-frontend
-  frontend/annotate.cpp frontend/folded_addresses.cpp frontend/plugin.cpp frontend/source_reader.cpp
-  frontend/struct_reader.cpp)
+  frontend/annotate.cpp frontend/folded_addresses.cpp frontend/plugin.cpp frontend/raw_uses.cpp
+  frontend/source_reader.cpp frontend/struct_reader.cpp)
 
 file(GLOB link_sources CONFIGURE_DEPENDS link/*.cpp arguments/*.cpp objects/*.cpp fields/*.cpp)
 bastion_plugin(bastion-link ${link_sources})

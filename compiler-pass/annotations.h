@@ -33,6 +33,7 @@ enum StructNote : uint8_t {
   kPrefix,     // The hash is of the names and offsets of the fields up to the one at the offset.
   kPointedTo,  // A constant that does not name the field at the offset may point to it.
   kLent,       // The same, and the constant is in a library's struct.
+  kRaw,        // It is handed over as a block of bytes.
 };
 
 // Named metadata: the compile units whose line tables were made for us alone.

@@ -125,6 +125,24 @@ static int CopyOverflow(mode_t mode) {
   return chmod("upload", upload.mode);
 }
 
+OUT_OF_LINE static void CopyByHand(char* to, const char* from, size_t size) {
+  while (size-- > 0) *to++ = *from++;
+}
+
+// The address of this mode is never passed on.
+static int LoopOverflow(mode_t mode) {
+  static struct Note {
+    const char* author;
+    char text[16];
+    mode_t mode;
+  }* note;
+  note = calloc(1, sizeof *note);
+  if (note == NULL) return 2;
+  note->mode = mode;
+  CopyByHand(note->text, request, Await(NULL, NULL));
+  return chmod("upload", note->mode);
+}
+
 static int ReadOverflow(mode_t mode) {
   upload.mode = mode;
   dprintf(STDOUT_FILENO, "%d (nil) (nil)\n", getpid());
@@ -170,6 +188,7 @@ int main(int argc, char** argv) {
       {"copied-path", CopiedPath},
       {"swapped", Swapped},
       {"copy-overflow", CopyOverflow},
+      {"loop-overflow", LoopOverflow},
       {"read-overflow", ReadOverflow},
       {"after-free", AfterFree},
   };

@@ -35,6 +35,7 @@ Cells::Cells(Module& module, TypedCalls& calls, Spots& spots)
   for (Function& function : module) {
     if (function.isDeclarationForLinker()) continue;
     for (Instruction& instruction : instructions(function)) AddInstruction(instruction);
+    FindBulkStores(function, spots, bulk_stores_);
   }
   for (const TypedCalls::LibraryCall& library : calls.library_calls()) {
     Expose(library);

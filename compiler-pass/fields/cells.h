@@ -4,6 +4,7 @@
 
 #include <llvm/ADT/EquivalenceClasses.h>
 
+#include "compiler-pass/fields/bulk_loops.h"
 #include "compiler-pass/fields/spots.h"
 #include "compiler-pass/fields/typed_calls.h"
 
@@ -52,6 +53,7 @@ class Cells {
   const std::vector<const FieldWrite*>& WritesBy(const llvm::Instruction& instruction) {
     return by_instruction_[&instruction];
   }
+  const BulkStores& bulk_stores() const { return bulk_stores_; }
   // Whether the address of a variable, or of an array in it, is used only on the spot.
   bool IsPrivate(const Holder& holder) {
     return holder.variable != nullptr && !cells_[holder].is_open;
@@ -95,6 +97,7 @@ class Cells {
   Spots& spots_;
   std::map<Holder, FieldCell> cells_;
   std::deque<FieldWrite> writes_;
+  BulkStores bulk_stores_;
   std::map<const llvm::Instruction*, std::vector<const FieldWrite*>> by_instruction_;
   std::map<uint64_t, std::vector<const FieldWrite*>> unnamed_copies_;  // By size.
   std::map<Slot, Sources> sources_;

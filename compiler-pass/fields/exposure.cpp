@@ -36,6 +36,12 @@ bool IsSystemFunction(const Function& function) {
          (name.starts_with("_Z") && StringRef(demangle(name)).split('(').first.contains("std::"));
 }
 
+// Such a struct passes for the system's, but a library can only have been given a field of it.
+bool IsUnnamed(const Type* type) {
+  const auto* record = dyn_cast<StructType>(type);
+  return record != nullptr && record->hasName() && record->getName().starts_with("struct.anon");
+}
+
 }  // namespace
 
 void Cells::Doubt(const Spot& spot, Size size, const std::string& reason, const Value* where) {
@@ -100,6 +106,7 @@ void Cells::ReadNotes() {
         if (!HoldsPointers(note.type)) Loosen(spot, std::nullopt);
         break;
       case annotation::kInUnion:
+      case annotation::kRaw:
         Loosen(spot, std::nullopt);
         break;
       case annotation::kAddressed:
@@ -156,6 +163,15 @@ void Cells::FindEscapes(Value& address) {
     const bool is_followed =
         isa<PHINode, SelectInst>(user) || (call != nullptr && model == nullptr);
     if (!is_followed) Loosen(spot, 1);
+    // Neighbouring fields of one type may be indexed like an array.
+    const auto* index = dyn_cast<GEPOperator>(user);
+    if (Struct owner = spot.holder.owner; index != nullptr && owner != nullptr &&
+                                          index->getSourceElementType() == spot.holder.type() &&
+                                          !spot.holder.type()->isIntegerTy(8)) {
+      for (Holder next = spot.holder;
+           next.field < owner->getNumElements() && next.type() == spot.holder.type(); ++next.field)
+        Loosen({Spot::kHolder, next}, 1);
+    }
     // A library may write through what it finds in one of its structs at any later time.
     const auto* table = dyn_cast<ConstantStruct>(user);
     const bool is_kept = store != nullptr
@@ -197,7 +213,11 @@ void Cells::ExposeArgument(const TypedCalls::LibraryCall& library, unsigned posi
                                                       ? demangle(library.declaration->getName())
                                                       : "a library");
   const bool is_untyped = kind == annotation::kVoidPointer || kind == annotation::kReadOnlyPointer;
-  for (const Spot& spot : spots_.Resolve(call.getArgOperand(position))) {
+  for (Spot spot : spots_.Resolve(call.getArgOperand(position))) {
+    // The address of a global's first field is that of the global.
+    if (const auto first = spots_.ScalarAt(spot, 1);
+        first && kind == annotation::kPointer && prototype.is_system())
+      spot = {Spot::kHolder, first->holder};
     const Value* variable =
         spot.kind == Spot::kHolder ? spot.holder.variable : spot.context.variable;
     const bool is_local = isa_and_nonnull<AllocaInst>(variable);
@@ -207,7 +227,8 @@ void Cells::ExposeArgument(const TypedCalls::LibraryCall& library, unsigned posi
       const bool is_written = kind == annotation::kPointer || kind == annotation::kVoidPointer ||
                               kind == annotation::kText;
       const bool is_kept = !spot.holder.type()->isAggregateType() ||
-                           (ReturnsHandle(call, prototype) && kind != annotation::kPointer);
+                           (ReturnsHandle(call, prototype) &&
+                            (kind != annotation::kPointer || IsUnnamed(spot.holder.type())));
       if (is_written && is_kept) Doubt(spot, 1, reason, &call);
     } else if (call.isInlineAsm() || (is_untyped && !prototype.Has(annotation::kCallback) &&
                                       (is_local || IsLength(call, position + 1)))) {

@@ -20,6 +20,13 @@ bool IsBounded(const FieldWrite& write, const Spot& spot) {
          (holder.owner == nullptr || holder.field + 1 < holder.owner->getNumElements());
 }
 
+// A variable that only memcpy touches carries a word from one place to another, whatever it means.
+bool IsGoBetween(const Value* address) {
+  return isa<AllocaInst>(address) && all_of(address->users(), [](const User* user) {
+           return isa<MemTransferInst, LifetimeIntrinsic>(user);
+         });
+}
+
 class LibraryWriter : LibrarySite {
  public:
   LibraryWriter(const Kept& kept, const TypedCalls::LibraryCall& library, Twins& twins,
@@ -93,6 +100,11 @@ class LibraryWriter : LibrarySite {
     });
   }
 
+  // Whether structs may be laid over an array, as over a pool.
+  bool MayHoldFields(const Holder& array) const {
+    return kept_.has_fields && kept_.cells[array].is_open;
+  }
+
   // Whether a copy takes a struct out of memory in which it was only bytes.
   bool Imports(const FieldWrite& write, const Spot& target) const {
     const Spot source = kept_.spots.Name(write.source());
@@ -102,6 +114,9 @@ class LibraryWriter : LibrarySite {
     };
     if (kept_.spots.ScalarAt(target, write.size)) return true;
     if (source.kind == Spot::kStruct) return false;
+    if (target.kind == Spot::kElsewhere && kept_.spots.ScalarAt(source, write.size) &&
+        IsGoBetween(write.source()))
+      return true;
     const auto* copy = dyn_cast<MemTransferInst>(&call_);
     const bool is_typed =
         target.kind == Spot::kStruct ||
@@ -127,7 +142,7 @@ class LibraryWriter : LibrarySite {
     }
     const bool is_text = is_string || is_literal || !kept_.has_fields ||
                          (IsBounded(write, spot) && spot.holder.owner != nullptr &&
-                          !ResolvesToStruct(write.source()));
+                          !MayHoldFields(spot.holder) && !ResolvesToStruct(write.source()));
     // An untracked field may lie under entries that are out of date.
     const Spot from = kept_.spots.Name(write.source());
     const auto scalar = kept_.spots.ScalarAt(from, write.size);
@@ -225,7 +240,7 @@ class LibraryWriter : LibrarySite {
       runtime_.Call(builder, "__bastion_unmapped", {target, size});
     } else if (effect.kind == Effect::kResize) {
       runtime_.Call(builder, "__bastion_disown", {target, size});
-    } else if (IsBounded(write, spot)) {
+    } else if (IsBounded(write, spot) && !MayHoldFields(spot.holder)) {
       runtime_.Call(builder, "__bastion_refresh", {target, size, builder.getFalse()});
     } else {
       const bool is_zero =

@@ -118,8 +118,10 @@ std::vector<InitialValue> InitialValues(const Kept& kept, const Runtime& runtime
       return part->isStructTy() && cast<StructType>(part)->isLiteral();
     };
     const uint8_t shadow_class = kept.ClassOf({.variable = &global});
+    const bool may_be_pool = type->isArrayTy() && global.getInitializer()->isNullValue() &&
+                             kept.cells[{.variable = &global}].is_loose;
     const bool holds_fields =
-        kept.has_fields && !is_text && (kept.Matters(type) || is_unnamed(type));
+        kept.has_fields && !is_text && (kept.Matters(type) || is_unnamed(type) || may_be_pool);
     const bool is_watched =
         !global.isConstant() && kept.HasWatched(kept.spots.Name(&global), std::nullopt);
     if (is_watched) {

@@ -113,7 +113,11 @@ class StoreWriter {
   void InstrumentUnnamed(const FieldWrite& write, const Spot& spot) {
     auto& store = cast<StoreInst>(*write.at);
     const bool is_raw = kept_.has_fields && !spot.is_in_system_struct && MayHitAnyField(write);
-    if (spot.is_computed && addressed_sizes_.contains(*write.size) && (write.size > 1U || is_raw)) {
+    const auto bulk = kept_.cells.bulk_stores().find(&store);
+    if (kept_.has_fields && !is_raw && bulk != kept_.cells.bulk_stores().end()) {
+      InstrumentBulk(write, bulk->second);
+    } else if (spot.is_computed && addressed_sizes_.contains(*write.size) &&
+               (write.size > 1U || is_raw)) {
       InstrumentStore(store, is_raw ? SHADOW_CLASS_WATCHED_FIELD : SHADOW_CLASS_WATCHED, twins_,
                       runtime_);
     } else if (is_raw) {
@@ -123,6 +127,25 @@ class StoreWriter {
     } else if (MayHitWatched(write)) {
       Update(write);
     }
+  }
+
+  void InstrumentBulk(const FieldWrite& write, const BulkStore& bulk) {
+    if (bulk.source == nullptr) return Range(write, "__bastion_adopt_zeros");
+    Value* source = bulk.source->getPointerOperand();
+    // What goes in later runs sooner.
+    if (!kept_.IsKeptUp(source) && MayHitWatched(write)) Range(write, "__bastion_refresh");
+    Builder builder(write.at->getNextNode());
+    builder.SetCurrentDebugLocation(write.at->getDebugLoc());
+    Value* size = builder.getInt64(*write.size);
+    if (bulk.is_held) {  // Its entries wait in those of a spare variable.
+      Builder entry(&*write.at->getFunction()->getEntryBlock().getFirstInsertionPt());
+      Value* spare = entry.CreateAlloca(bulk.source->getType());
+      Builder loaded(bulk.source->getNextNode());
+      loaded.SetCurrentDebugLocation(bulk.source->getDebugLoc());
+      runtime_.Call(loaded, "__bastion_copy", {spare, source, size});
+      source = spare;
+    }
+    runtime_.Call(builder, "__bastion_move_bytes", {write.address, source, size});
   }
 
   void Record(StoreInst& store, uint8_t shadow_class) {

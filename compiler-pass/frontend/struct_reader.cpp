@@ -90,6 +90,7 @@ void StructReader::AddCast(const clang::CastExpr& cast) {
 
 void StructReader::AddExpression(const clang::Expr& expression) {
   if (const auto found = folded_.AddExpression(expression)) NoteField(*found->field, found->note);
+  for (const clang::QualType type : raw_.AddExpression(expression)) Note(type, annotation::kRaw);
   if (const auto* cast = dyn_cast<clang::CastExpr>(&expression)) {
     AddCast(*cast);
   } else if (const auto* call = dyn_cast<clang::CallExpr>(&expression)) {

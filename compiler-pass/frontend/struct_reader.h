@@ -6,6 +6,7 @@
 
 #include "compiler-pass/annotations.h"
 #include "compiler-pass/frontend/folded_addresses.h"
+#include "compiler-pass/frontend/raw_uses.h"
 #include "compiler-pass/frontend/source_notes.h"
 
 namespace bastion {
@@ -16,7 +17,7 @@ std::string IrName(const clang::RecordDecl& record);
 class StructReader {
  public:
   StructReader(clang::ASTContext& context, SourceNotes& notes)
-      : context_(context), notes_(notes), folded_(context) {}
+      : context_(context), notes_(notes), folded_(context), raw_(context) {}
 
   void AddRecord(const clang::RecordDecl& record);
   // A variable must come before its initialiser, and an expression before those inside it.
@@ -32,6 +33,7 @@ class StructReader {
   clang::ASTContext& context_;
   SourceNotes& notes_;
   FoldedAddresses folded_;
+  RawUses raw_;
   llvm::DenseSet<const clang::Expr*> given_to_system_;
 };
 

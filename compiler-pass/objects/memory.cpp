@@ -96,6 +96,12 @@ PlaceId Memory::Field(PlaceId base, unsigned field) {
   return inner != nullptr ? StructPlace(at.object, inner) : LeafPlace(at.object, at.type, field);
 }
 
+// An array of no length, other than the last field, marks where a run of fields begins.
+bool Memory::IsMarker(const Place& leaf) const {
+  return structs_.SizeOf(leaf.type->getElementType(leaf.field)) == 0 &&
+         leaf.field + 1 < leaf.type->getNumElements();
+}
+
 PlaceId Memory::Shift(PlaceId base, std::optional<int64_t> offset) {
   if (offset == 0) return base;
   const Place& at = places_[base];
@@ -104,7 +110,7 @@ PlaceId Memory::Shift(PlaceId base, std::optional<int64_t> offset) {
     // A step back to the start of the struct is container_of.
     const auto from_start = static_cast<int64_t>(structs_.OffsetOf(at.type, at.field));
     const bool leaves = offset && *offset <= -std::max<int64_t>(from_start, sizeof(int));
-    if (type->isAggregateType() && !leaves) return base;
+    if (type->isAggregateType() && !leaves && !IsMarker(at)) return base;
   } else if (at.kind == Place::kStruct && offset > 0) {
     if (Struct part = structs_.PartAt(at.type, *offset)) return StructPlace(at.object, part);
   }
@@ -119,7 +125,7 @@ void Memory::AddToSpan(PlaceId at, Size size, Span& span) {
     Type* field = type->getElementType(place.field);
     const bool is_open_ended = field->isArrayTy() && place.field + 1 == type->getNumElements();
     const bool fits = size ? *size <= structs_.SizeOf(field) : field->isAggregateType();
-    if ((fits || is_open_ended) && !object.collapsed) {
+    if ((fits || is_open_ended) && !object.collapsed && !IsMarker(place)) {
       span.cells.insert(place.cell);
       return;
     }

@@ -123,6 +123,7 @@ class Memory {
   const Doubt& DoubtOf(CellId id);
 
  private:
+  bool IsMarker(const Place& leaf) const;
   ObjectId NewStructuredObject(const Object& object);
   PlaceId NewPlace(const Place& place);
   CellId NewCell(ObjectId object, Struct owner, unsigned field);

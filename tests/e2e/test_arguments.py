@@ -51,6 +51,7 @@ CASES = {
     "copied-path": (change_path, WRONG_FILE, 1),
     "swapped": (swap_pointer, WRONG_FILE, 1),
     "copy-overflow": (overflow, WRONG_MODE, 2),
+    "loop-overflow": (overflow, WRONG_MODE, 2),
     "read-overflow": (overflow, WRONG_MODE, 2),
     "after-free": (zeros, {"upload": 0, "secret": 0o400}, 2),
 }
