@@ -18,6 +18,36 @@ clang::QualType ConvertedStruct(const clang::Expr& expression) {
   return pointee->isRecordType() ? clang::QualType(pointee, 0) : clang::QualType();
 }
 
+// The `base[index]` of `&base[index]`, or else null.
+const clang::ArraySubscriptExpr* AddressedElement(const clang::Expr& expression) {
+  const auto* unary = dyn_cast<clang::UnaryOperator>(&expression);
+  return unary != nullptr && unary->getOpcode() == clang::UO_AddrOf
+             ? dyn_cast<clang::ArraySubscriptExpr>(unary->getSubExpr()->IgnoreParens())
+             : nullptr;
+}
+
+bool IsOne(const clang::Expr& expression) {
+  const auto* number = dyn_cast<clang::IntegerLiteral>(expression.IgnoreParens());
+  return number != nullptr && number->getValue().isOne();
+}
+
+// `&record[1]` and `record + 1` are how the bytes that follow a struct are reached.
+bool IsPastTheEnd(const clang::Expr& address) {
+  if (const auto* sum = dyn_cast<clang::BinaryOperator>(&address))
+    return sum->getOpcode() == clang::BO_Add && IsOne(*sum->getRHS());
+  const clang::ArraySubscriptExpr* element = AddressedElement(address);
+  return element != nullptr && IsOne(*element->getIdx()) &&
+         !element->getBase()->IgnoreParenImpCasts()->getType()->isArrayType();
+}
+
+// The cast in `*((char*)record + index)`, or else null.
+const clang::CastExpr* CursorOf(const clang::Expr& target) {
+  const auto* unary = dyn_cast<clang::UnaryOperator>(target.IgnoreParens());
+  if (unary == nullptr || unary->getOpcode() != clang::UO_Deref) return nullptr;
+  const auto* sum = dyn_cast<clang::BinaryOperator>(unary->getSubExpr()->IgnoreParens());
+  return sum != nullptr ? dyn_cast<clang::CastExpr>(sum->getLHS()->IgnoreParens()) : nullptr;
+}
+
 bool IsSizeOf(const clang::Expr& expression, clang::QualType type) {
   const auto* size = dyn_cast<clang::UnaryExprOrTypeTraitExpr>(expression.IgnoreParenCasts());
   return size != nullptr && size->getKind() == clang::UETT_SizeOf &&
@@ -42,8 +72,10 @@ bool RawUses::DescribesBuffers(const clang::RecordDecl* record) const {
 RawUses::Types RawUses::AddCall(const clang::CallExpr& call) {
   const clang::FunctionDecl* callee = call.getDirectCallee();
   const bool is_builtin = callee != nullptr && callee->getBuiltinID() != 0;
-  if (is_builtin || IsSystem(callee)) {
-    for (const clang::Expr* argument : call.arguments())
+  for (const clang::Expr* argument : call.arguments()) {
+    const clang::QualType type = argument->getType();
+    const bool is_only_read = type->isPointerType() && type->getPointeeType().isConstQualified();
+    if (is_builtin || IsSystem(callee) || is_only_read)
       used_on_the_spot_.insert(argument->IgnoreParenImpCasts());
   }
   const bool calls_back = llvm::any_of(call.arguments(), [](const clang::Expr* argument) {
@@ -67,11 +99,12 @@ RawUses::Types RawUses::AddOperator(const clang::BinaryOperator& binary) {
     for (const clang::Expr* operand : {binary.getLHS(), binary.getRHS()})
       used_on_the_spot_.insert(operand->IgnoreParenImpCasts());
   }
+  if (!binary.isAssignmentOp()) return {};
+  if (const clang::CastExpr* cursor = CursorOf(*binary.getLHS())) return AddCast(*cursor);
   const auto* member = dyn_cast<clang::MemberExpr>(binary.getLHS()->IgnoreParens());
   const auto* field =
       member != nullptr ? dyn_cast<clang::FieldDecl>(member->getMemberDecl()) : nullptr;
-  if (!binary.isAssignmentOp() || field == nullptr || !DescribesBuffers(field->getParent()))
-    return {};
+  if (field == nullptr || !DescribesBuffers(field->getParent())) return {};
   const clang::QualType type = ConvertedStruct(*binary.getRHS());
   return type.isNull() ? Types() : Types{type};
 }
@@ -79,7 +112,9 @@ RawUses::Types RawUses::AddOperator(const clang::BinaryOperator& binary) {
 // A cursor, of bytes or of words, that may write.
 RawUses::Types RawUses::AddCast(const clang::CastExpr& cast) {
   const clang::QualType type = ConvertedStruct(cast);
-  if (cast.getCastKind() != clang::CK_BitCast || type.isNull()) return {};
+  if (cast.getCastKind() != clang::CK_BitCast || type.isNull() ||
+      IsPastTheEnd(*cast.IgnoreParenCasts()))
+    return {};
   const clang::QualType element = cast.getType()->getPointeeType();
   const bool is_cursor = element->isIntegerType() || element->isVectorType();
   return is_cursor && !element.isConstQualified() ? Types{type} : Types();
@@ -92,6 +127,8 @@ RawUses::Types RawUses::AddExpression(const clang::Expr& expression) {
     return AddOperator(*binary);
   if (const auto* cast = dyn_cast<clang::CastExpr>(&expression))
     return is_used_on_the_spot ? Types() : AddCast(*cast);
+  if (const auto* element = AddressedElement(expression))
+    used_on_the_spot_.insert(element->getBase()->IgnoreParenImpCasts());
   Types types;
   const auto* list = dyn_cast<clang::InitListExpr>(&expression);
   if (list == nullptr || !DescribesBuffers(list->getType()->getAsRecordDecl())) return types;

@@ -10,33 +10,32 @@
 
 typedef uint64_t __attribute__((may_alias)) Word;
 
-// Hides where a pointer came from, as a container does.
-static void* volatile hidden;
-static void* handle(void* pointer) {
-  hidden = pointer;
-  return hidden;
-}
+// The loops get their ranges as a container would hold them, with no trace of the type.
+static void* volatile target, * volatile source;
+static volatile size_t range_size;
 
-KEPT static void exchange_bytes(void* a, void* b, size_t size) {
-  for (char *x = a, *y = b; size > 0; size--) {
+KEPT static void exchange_bytes(void) {
+  char *x = target, *y = source;
+  for (size_t left = range_size; left > 0; left--) {
     const char held = *x;
     *x++ = *y;
     *y++ = held;
   }
 }
 
-KEPT static void exchange_words(void* a, void* b, size_t size) {
-  Word *x = a, *y = b;
-  for (size_t i = 0; i < size / sizeof *x; i++) {
+KEPT static void exchange_words(void) {
+  Word *x = target, *y = source;
+  for (size_t i = 0, count = range_size / sizeof *x; i < count; i++) {
     const Word held = x[i];
     x[i] = y[i];
     y[i] = held;
   }
 }
 
-KEPT static void copy_unrolled(void* to, const void* from, size_t size) {
-  const char* in = from;
-  for (char* out = to; size > 0; size -= 4, in += 4, out += 4) {
+KEPT static void copy_unrolled(void) {
+  const char* in = source;
+  char* out = target;
+  for (size_t left = range_size; left > 0; left -= 4, in += 4, out += 4) {
     out[0] = in[0];
     out[1] = in[1];
     out[2] = in[2];
@@ -44,28 +43,32 @@ KEPT static void copy_unrolled(void* to, const void* from, size_t size) {
   }
 }
 
-KEPT static void copy_vectors(void* to, const void* from, size_t size) {
-  for (size_t i = 0; i < size / sizeof(__m128i); i++)
-    _mm_storeu_si128((__m128i*)to + i, _mm_loadu_si128((const __m128i*)from + i));
+KEPT static void copy_vectors(void) {
+  const __m128i* in = source;
+  __m128i* out = target;
+  for (size_t i = 0, count = range_size / sizeof *in; i < count; i++)
+    _mm_storeu_si128(out + i, _mm_loadu_si128(in + i));
 }
 
-KEPT static void wipe(void* memory, size_t size) {
-  for (volatile char* at = memory; size > 0; size--) *at++ = 0;
+KEPT static void wipe(void) {
+  volatile char* at = target;
+  for (size_t left = range_size; left > 0; left--) *at++ = 0;
 }
-
-static volatile size_t no_more;
 
 // Two of `type`, whose second is to hold the first's length after `move`.
-#define MOVE_AND_MAP(type, move)                                      \
-  do {                                                                \
-    __typeof__(type)* pair = calloc(2, sizeof *pair);                 \
-    CHECK(pair != NULL);                                              \
-    pair[0].length = 8192;                                            \
-    pair[1].length = 4096;                                            \
-    move(handle(&pair[1]), handle(&pair[0]), sizeof *pair + no_more); \
-    CHECK(pair[1].length == 8192);                                    \
-    MAP_AND_TOUCH(((type*)handle(&pair[1]))->length, PROT_READ);      \
-    free(pair);                                                       \
+#define MOVE_AND_MAP(type, move)                      \
+  do {                                                \
+    __typeof__(type)* pair = calloc(2, sizeof *pair); \
+    CHECK(pair != NULL);                              \
+    pair[0].length = 8192;                            \
+    pair[1].length = 4096;                            \
+    source = &pair[0];                                \
+    target = &pair[1];                                \
+    range_size = sizeof *pair;                        \
+    move();                                           \
+    CHECK(pair[1].length == 8192);                    \
+    MAP_AND_TOUCH(pair[1].length, PROT_READ);         \
+    free(pair);                                       \
   } while (0)
 
 struct ByBytes {
@@ -73,19 +76,23 @@ struct ByBytes {
   size_t length;
 };
 struct ByWords {
-  const char* second[2];
+  const char* second;
+  long others[1];
   size_t length;
 };
 struct Unrolled {
-  const char* third[4];
+  const char* third;
+  long others[3];
   size_t length;
 };
 struct ByVectors {
-  const char* fourth[3];
+  const char* fourth;
+  long others[2];
   size_t length;
 };
 struct Wiped {
-  const char* fifth[5];
+  const char* fifth;
+  long others[4];
   size_t extra;
 };
 
@@ -98,8 +105,10 @@ int main(void) {
   struct Wiped* wiped = malloc(sizeof *wiped);
   CHECK(wiped != NULL);
   wiped->extra = 4096;
-  wipe(handle(wiped), sizeof *wiped + no_more);
-  MAP_AND_TOUCH(4096 + ((struct Wiped*)handle(wiped))->extra, PROT_READ);
+  target = wiped;
+  range_size = sizeof *wiped;
+  wipe();
+  MAP_AND_TOUCH(4096 + wiped->extra, PROT_READ);
   free(wiped);
   puts("ok");
   return 0;

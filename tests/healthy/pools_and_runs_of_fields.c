@@ -31,7 +31,8 @@ static void from_a_fresh_pool(void) {
 }
 
 struct InArena {
-  const char* second[2];
+  const char* second;
+  long others[1];
   size_t extra;
 };
 
@@ -57,7 +58,8 @@ static void from_a_pool_that_was_reset(void) {
 }
 
 struct Marked {
-  const char* third[3];
+  const char* third;
+  long others[2];
   char begin[0];
   size_t count, extra;
   char end[0];
@@ -71,7 +73,8 @@ KEPT static void cleared_between_markers(struct Marked* record) {
 }
 
 struct Sizes {
-  const char* fourth[4];
+  const char* fourth;
+  long others[3];
   size_t small, medium, large;
 };
 

@@ -16,15 +16,17 @@ static void send_words(uint64_t word, size_t size) {
 }
 
 struct InPieces {
-  uint64_t first;
+  const char* first;
   size_t length;
 };
 
+static char* volatile cursor;
+
 KEPT static void read_in_pieces(void* to, size_t size) {
-  for (char* at = to; size > 0;) {
-    const ssize_t count = read(ends[0], at, size < 3 ? size : 3);
+  for (cursor = to; size > 0;) {
+    const ssize_t count = read(ends[0], cursor, size < 3 ? size : 3);
     CHECK(count > 0);
-    at += count;
+    cursor += count;
     size -= count;
   }
 }
@@ -37,7 +39,8 @@ KEPT static void by_a_loop_of_reads(struct InPieces* record) {
 }
 
 struct Scattered {
-  uint64_t second[2];
+  const char* second;
+  uint64_t count;
   size_t length;
 };
 
@@ -50,19 +53,33 @@ KEPT static void by_readv(struct Scattered* record) {
 }
 
 struct Swapped {
-  uint32_t third[3];
+  const char* third;
+  uint32_t count;
   uint32_t length;
 };
 
 KEPT static void by_a_cursor(struct Swapped* record) {
   record->length = __builtin_bswap32(4096);
-  uint32_t* word = (uint32_t*)record;
+  uint32_t* volatile word = (uint32_t*)record;
   for (size_t i = 0; i < sizeof *record / sizeof *word; i++) word[i] = __builtin_bswap32(word[i]);
   MAP_AND_TOUCH(record->length, PROT_READ);
 }
 
+struct Poked {
+  const char* fourth;
+  long others[3];
+  size_t length;
+};
+
+KEPT static void by_one_byte(struct Poked* record) {
+  static volatile size_t index = 33, value = 0x20;
+  record->length = 1;
+  *((unsigned char*)record + index) = value;
+  MAP_AND_TOUCH(record->length, PROT_READ);
+}
+
 int main(void) {
-  static void* volatile memory;
+  void* volatile memory;
   CHECK(pipe(ends) == 0);
   memory = calloc(1, 64);
   by_a_loop_of_reads(memory);
@@ -72,6 +89,9 @@ int main(void) {
   free(memory);
   memory = calloc(1, 64);
   by_a_cursor(memory);
+  free(memory);
+  memory = calloc(1, 64);
+  by_one_byte(memory);
   free(memory);
   puts("ok");
   return 0;
