@@ -23,6 +23,15 @@ std::string LoadPass(const char* output_kind) {
   return "--load-pass-plugin=" + OwnFolder() + "/bastion-link.so";
 }
 
+// The whole program is optimised in the link, which spends a seventh of its time in malloc. The
+// user's own settings come last, and win.
+void TuneAllocator() {
+  std::string tunables =
+      "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=4096:glibc.malloc.mxfast=0";
+  if (const char* own = std::getenv("GLIBC_TUNABLES")) tunables += std::string(":") + own;
+  setenv("GLIBC_TUNABLES", tunables.c_str(), 1);
+}
+
 int RunLinker(const LinkPlan& plan, const Arguments& more, const PendingOutput& output) {
   Arguments arguments = plan.linker;
   Append(arguments, more);
@@ -58,6 +67,7 @@ int LinkProtected(const LinkPlan& plan, const PendingOutput& output) {
   } else {
     unsetenv("BASTION_EXPORT_ALL");
   }
+  TuneAllocator();
   const std::string folder = OwnFolder();
   const Arguments protection = {
       LoadPass(plan.kind == OutputKind::kShared ? "shared" : "executable"),
