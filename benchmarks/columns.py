@@ -92,6 +92,12 @@ COLUMNS = (
     Column("files-fast", "@files: with --fast", TRACKING_FILES, "--fast", files=True),
 )
 BASELINE = COLUMNS[0]
+# By workload, the columns that a target holds against another one than the baseline.
+RIVALS = {
+    "keep-alive": {"origin": "arguments"},
+    "connections": {"origin": "arguments"},
+    "call": {"arguments": "bare-stop", "flow": "origin"},
+}
 
 
 @functools.cache

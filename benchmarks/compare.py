@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import usage
-from benchmarks.columns import BASELINE, Column
+from benchmarks.columns import BASELINE, RIVALS, Column
 from benchmarks.progress import StepError, heading, require, say
 from benchmarks.server import public_folder
 from benchmarks.toolchain import PROTECTED
@@ -27,6 +27,8 @@ from benchmarks.workloads import Instance, Launch, Round, Workload, build_nginx,
 
 Figures = dict[str, Any]
 
+# A target between two columns allows a few percent, so it gets this many rounds for each other one.
+_RIVAL_ROUNDS = 3
 _FAILURES = (StepError, subprocess.SubprocessError, ftplib.Error, OSError, EOFError)
 
 
@@ -116,6 +118,18 @@ def _paired_round(
         other.samples["cpu_added_us"].append((measured[1] - base[1]) * 1e6)
 
 
+def _rival_rounds(
+    pool: ThreadPoolExecutor, rival: _Subject, other: _Subject, length: float
+) -> None:
+    """A quotient of two ratios over plain would carry the noise of both."""
+    for _ in range(_RIVAL_ROUNDS):
+        if rival.failure or other.failure:
+            return
+        base, measured = pool.map(lambda subject: subject.run(length), (rival, other))
+        if base and measured:
+            other.samples["cpu_over_rival"].append(measured[1] / base[1])
+
+
 def _solo_round(pool: ThreadPoolExecutor, subject: _Subject, length: float, scale: float) -> None:
     if measured := pool.submit(subject.run, length).result():
         done = measured[0]
@@ -126,6 +140,7 @@ def _solo_round(pool: ThreadPoolExecutor, subject: _Subject, length: float, scal
 def measure(workload: Workload, columns: Sequence[Column], effort: Effort) -> dict[str, Figures]:
     """By the name of a column. The first must be the baseline."""
     subjects = [_Subject(each) for each in columns if workload.with_files or not each.files]
+    named = {subject.column.name: subject for subject in subjects}
     protected, client_core = workload.build(PROTECTED), _cores()[1]
     with contextlib.ExitStack() as stack:
         parent = stack.enter_context(public_folder())
@@ -151,7 +166,10 @@ def measure(workload: Workload, columns: Sequence[Column], effort: Effort) -> di
                     _solo_round(pool, subject, effort.seconds, workload.per_operation)
                 if subject is not subjects[0] and not subject.failure:
                     _paired_round(pool, subjects[0], subject, effort.seconds)
-        return {subject.column.name: subject.figures() for subject in subjects}
+            for name, rival in RIVALS.get(workload.name, {}).items():
+                if name in named and rival in named:
+                    _rival_rounds(pool, named[rival], named[name], effort.seconds)
+        return {name: subject.figures() for name, subject in named.items()}
 
 
 def measure_start_up(columns: Sequence[Column], effort: Effort) -> dict[str, Figures]:

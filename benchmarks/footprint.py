@@ -2,7 +2,6 @@
 
 import resource
 import time
-from pathlib import Path
 
 from benchmarks import recipes, sources, usage
 from benchmarks.compare import Figures
@@ -14,6 +13,7 @@ from benchmarks.wrk import Load
 
 MEMORY_REQUESTS = 1_000_000
 MEMORY_RELOADS = 100
+BUILD_ROUNDS = 3
 
 
 def nginx_kib(server: Nginx) -> int:
@@ -60,28 +60,32 @@ def measure_memory(targets: Targets) -> Figures:
     return sizes
 
 
-def build_seconds(toolchain: Toolchain, parent: Path) -> tuple[float, float]:
+def build_seconds(toolchain: Toolchain) -> tuple[float, float]:
     """The CPU time and the elapsed time of configure and make."""
 
     def clocks() -> tuple[float, float]:
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         return used.ru_utime + used.ru_stime, time.monotonic()
 
-    folder = parent / toolchain.name
-    sources.unpack(sources.NGINX, folder)
-    say(f"    {toolchain.name}:")
-    start = clocks()
-    for step in ("configure", "make"):
-        recipes.run_step(recipes.NGINX, step, toolchain, folder)
-    end = clocks()
+    with public_folder() as parent:
+        folder = parent / toolchain.name
+        sources.unpack(sources.NGINX, folder)
+        say(f"    {toolchain.name}:")
+        start = clocks()
+        for step in ("configure", "make"):
+            recipes.run_step(recipes.NGINX, step, toolchain, folder)
+        end = clocks()
     return end[0] - start[0], end[1] - start[1]
 
 
 def measure_build(targets: Targets) -> Figures:
+    """By each clock, the seconds of the round whose ratio is the median."""
     heading("Building nginx from nothing")
-    with public_folder() as folder:
-        times = zip(build_seconds(PLAIN, folder), build_seconds(PROTECTED, folder), strict=True)
-    by_clock = dict(zip(("CPU", "elapsed"), times, strict=True))
+    rounds = [(build_seconds(PLAIN), build_seconds(PROTECTED)) for _ in range(BUILD_ROUNDS)]
+    by_clock = {}
+    for index, clock in enumerate(("CPU", "elapsed")):
+        pairs = [(plain[index], protected[index]) for plain, protected in rounds]
+        by_clock[clock] = sorted(pairs, key=lambda pair: pair[1] / pair[0])[BUILD_ROUNDS // 2]
     for clock, (plain, protected) in by_clock.items():
         targets.expect(
             protected <= plain * 1.5,

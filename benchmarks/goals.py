@@ -12,12 +12,12 @@ _CPU_RATIOS = {
     "sqlite": {"arguments": 1.02, "fast": 1.02, "files-fast": 1.10},
     "vsftpd": {"arguments": 1.02, "fast": 1.02},
 }
-# CPU per operation over that of another column.
-_OVER_OTHERS = (
-    ("call", "arguments", "bare-stop", "CPU over the bare stop", 1.2),
-    ("keep-alive", "origin", "arguments", "CPU over the default", 1.03),
-    ("connections", "origin", "arguments", "CPU over the default", 1.03),
-    ("call", "flow", "origin", "CPU over a stop without it", 1.1),
+# CPU per operation over that of the column's rival.
+_OVER_RIVALS = (
+    ("call", "arguments", "CPU over the bare stop", 1.2),
+    ("keep-alive", "origin", "CPU over the default", 1.03),
+    ("connections", "origin", "CPU over the default", 1.03),
+    ("call", "flow", "CPU over a stop without it", 1.1),
 )
 _FAST_CALL_ADDED_US = 0.25
 _START_UP_ADDED_MS = 20
@@ -35,9 +35,9 @@ def _candidates(results: Figures) -> Iterator[tuple[str, str, str, float | None,
         for column, limit in limits.items():
             ratio = _median(workloads, name, "columns", column, "cpu_ratio")
             yield name, column, "CPU over plain", ratio, limit
-    for name, column, other, figure, limit in _OVER_OTHERS:
-        own, base = (_median(workloads, name, "columns", c, "cpu_ratio") for c in (column, other))
-        yield name, column, figure, own / base if own and base else None, limit
+    for name, column, figure, limit in _OVER_RIVALS:
+        ratio = _median(workloads, name, "columns", column, "cpu_over_rival")
+        yield name, column, figure, ratio, limit
     call = workloads.get("call", {}).get("columns")
     yield "call", "fast", "µs added", _median(call, "fast", "cpu_added_us"), _FAST_CALL_ADDED_US
     for column in ("arguments", "fast"):

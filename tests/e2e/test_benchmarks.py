@@ -67,6 +67,15 @@ def test_targets_are_judged_by_the_median():
     ]
 
 
+def test_a_target_between_two_columns_is_judged_by_their_own_rounds():
+    figures = {
+        "arguments": {"cpu_ratio": spread([1.2])},
+        "origin": {"cpu_ratio": spread([1.2]), "cpu_over_rival": spread([1.0, 1.04, 1.05])},
+    }
+    judged = goals.judge({"workloads": {"keep-alive": {"columns": figures}}})[-1]
+    assert (judged["column"], judged["measured"], judged["met"]) == ("origin", 1.04, False)
+
+
 def test_the_papers_overheads_follow_from_its_table():
     assert paper.overhead("sqlite", "arguments") == pytest.approx(2.01, abs=0.01)
     assert paper.overhead("vsftpd", "files") == pytest.approx(2.41, abs=0.01)
