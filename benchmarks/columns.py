@@ -105,6 +105,8 @@ def why_unavailable(column: Column) -> str | None:
     """What this monitor or machine lacks for the column, if anything."""
     if column.wrapper is _strace and shutil.which("strace") is None:
         return "strace is not installed"
+    if column.toolchain is LOCKING_TABLE and "ospke" not in Path("/proc/cpuinfo").read_text():
+        return "without memory protection keys the table would be left unlocked"
     if not column.options:
         return None
     program = programs.build(CALL_LOOP, PROTECTED)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -55,6 +56,12 @@ def test_a_column_that_the_monitor_lacks_is_left_out():
     lacking = columns.Column("new", "New", PROTECTED, "--no-such-option")
     assert "unknown option" in columns.why_unavailable(lacking)
     assert columns.why_unavailable(columns.Column("old", "Old", PROTECTED, "--strict")) is None
+
+
+def test_the_locked_column_is_left_out_where_nothing_would_be_locked():
+    locked = next(column for column in columns.COLUMNS if column.name == "locked")
+    has_keys = "ospke" in Path("/proc/cpuinfo").read_text()
+    assert (columns.why_unavailable(locked) is None) == has_keys
 
 
 def test_targets_are_judged_by_the_median():
