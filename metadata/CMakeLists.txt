@@ -52,6 +52,7 @@ add_library(bastion_metadata STATIC
   analysis/jump_tables.cpp
   analysis/landmarks.cpp
   analysis/machine_state.cpp
+  analysis/offset_tables.cpp
   analysis/references.cpp
   analysis/stack_moves.cpp
   analysis/unwind_tables.cpp

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "metadata/analysis/jump_tables.h"
+#include "metadata/analysis/offset_tables.h"
 #include "metadata/sorted.h"
 
 namespace bastion::analysis {
@@ -12,6 +13,11 @@ namespace {
 // A switch without an FDE hides its cases until it has been found, and they may hide more.
 constexpr int kMaxRounds = 64;
 constexpr int kTrialLength = 256;
+// Each costs a search of the constant data. A block comes before the functions that are in it.
+constexpr size_t kMaxBasesInGap = 8;
+
+// An endbr64 counts as padding elsewhere, but a function starts with it.
+bool IsBranchTarget(Bytes code) { return ReadAt<uint32_t>(code, 0) == 0xfa1e0ff3; }
 
 LinkAddress StartOf(const Body& body) { return body.range.start; }
 
@@ -27,6 +33,12 @@ Disassembly::Disassembly(const Binary& binary)
       stubs_(binary.code) {
   SweepAll();
   SeedFromTables();
+  Explore();
+  SeedFromOffsetTables();
+  if (!pending_.empty()) Explore();
+}
+
+void Disassembly::Explore() {
   for (int round = 0; round == 0 || (round < kMaxRounds && !pending_.empty()); ++round) {
     ExploreGaps();
     GroupIntoBodies();
@@ -196,6 +208,58 @@ void Disassembly::ExploreGaps() {
     }
     Follow(address);
   }
+}
+
+// Marks each likely instruction that the one before does not run on into. Returns how many of them
+// nothing has led to.
+size_t Disassembly::FindStartsIn(LinkRange gap, CodeBitmap& starts) const {
+  size_t unreached = 0;
+  bool runs_on = false;
+  for (LinkAddress address = gap.start; address < gap.end();) {
+    if (decoded_.Test(address) || continued_.Test(address)) {
+      if (!continued_.Test(address)) starts.Set(address);
+      runs_on = false;
+      address = address + 1;
+      continue;
+    }
+    const Instruction instruction = binary_.InstructionAt(address);
+    const bool is_filler = instruction.flow == Flow::kPadding || instruction.flow == Flow::kHalt;
+    if (!runs_on && (!is_filler || IsBranchTarget(binary_.code.From(address)))) {
+      runs_on = true;
+      if (LooksLikeCode(address)) {
+        starts.Set(address);
+        ++unreached;
+      }
+    }
+    runs_on &= !instruction.ends_run();
+    address = instruction.end();
+  }
+  return unreached;
+}
+
+void Disassembly::SeedFromOffsetTables() {
+  std::vector<Gap> gaps;
+  CodeBitmap starts(binary_.code);
+  for (const Body& body : bodies_) {
+    const LinkAddress base = body.range.start;
+    if (body.fde != nullptr || body.is_stub || !guessed_.Test(base)) continue;
+    if (gaps.empty() || !gaps.back().range.Contains(base)) {
+      const auto fdes = binary_.unwind.fdes();
+      const auto next =
+          std::ranges::upper_bound(fdes, base, {}, [](const Fde& fde) { return fde.range.start; });
+      const LinkAddress end = base + binary_.code.From(base).size();
+      gaps.push_back(
+          {{base, (next == fdes.end() ? end : std::min(end, next->range.start)) - base}});
+    }
+    if (gaps.back().bases.size() < kMaxBasesInGap) gaps.back().bases.push_back(base);
+  }
+  std::erase_if(gaps, [&](const Gap& gap) {
+    return FindStartsIn(gap.range, starts) < kMinOffsetTableSize / 2;
+  });
+  reached_by_offset_ = ReadOffsetTables(binary_, gaps, starts);
+  // The labels of a computed goto make such a table too.
+  std::erase_if(reached_by_offset_, [&](LinkAddress address) { return cases_.Test(address); });
+  for (const LinkAddress address : reached_by_offset_) AddStart(address);
 }
 
 void Disassembly::GroupIntoBodies() {

@@ -34,6 +34,8 @@ class Disassembly {
   std::span<const Body> bodies() const { return bodies_; }  // By address.
   std::optional<uint32_t> IndexAt(LinkAddress address) const;
   bool StartsInstruction(LinkAddress address) const { return decoded_.Test(address); }
+  // The functions that a table of offsets leads to.
+  std::span<const LinkAddress> reached_by_offset() const { return reached_by_offset_; }
 
  private:
   void Sweep(const Fde& fde, LinkAddress start, std::vector<LinkAddress>& branch_targets);
@@ -46,6 +48,9 @@ class Disassembly {
   bool LooksLikeCode(LinkAddress address) const;
   void Follow(LinkAddress start);
   void ExploreGaps();
+  void Explore();
+  size_t FindStartsIn(LinkRange gap, CodeBitmap& starts) const;
+  void SeedFromOffsetTables();
   void GroupIntoBodies();
   void AddRun(LinkRange run);
   void FollowSwitches();
@@ -59,6 +64,7 @@ class Disassembly {
   CodeBitmap stubs_;
   std::vector<LinkAddress> pending_;
   std::vector<LinkAddress> guesses_;
+  std::vector<LinkAddress> reached_by_offset_;
   std::vector<LinkRange> runs_;
   std::vector<LinkAddress> table_bounds_;
   std::vector<Instruction> instructions_;

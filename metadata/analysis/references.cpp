@@ -141,6 +141,7 @@ class ReferenceFinder {
     std::vector<Target>& takes = result_.data_takes;
     ReadDataPointers();
     for (const LinkAddress address : binary_.guessed_pointers) Add(takes, Take(address, false));
+    for (const LinkAddress address : disassembly_.reached_by_offset()) Add(takes, Enter(address));
     for (const LinkAddress address : binary_.unwind.personalities()) Add(takes, Enter(address));
     for (const LinkAddress address : dynamic.run_by_loader)
       Flag(address, FunctionFlag::RunByLoader);
