@@ -308,7 +308,18 @@ class CallStop {
       if ((flags & CLONE_UNTRACED) != 0) given_.arguments[0] &= ~uint64_t{CLONE_UNTRACED};
     }
     session_.tasks.ExpectBirth(task_, {flags, registers_, given_.arguments != call_.arguments,
-                                       task_.process, task_.space, task_.root, judgement_.promise});
+                                       task_.process, task_.space, task_.root, judgement_.promise,
+                                       (flags & CLONE_VM) == 0 ? GeneratedCaller() : std::nullopt});
+  }
+
+  std::optional<ProcessAddress> GeneratedCaller() {
+    if (!space_.is_protected || !readable_ || space_.layout.foreign_code().empty()) {
+      return std::nullopt;
+    }
+    unwound_ = false;  // The origin context unwinds a stack, but takes no second look at it.
+    UnwindOnce();
+    if (!EndsInGeneratedCode(session_.stack, space_.layout)) return std::nullopt;
+    return session_.stack.frames.back().pc;
   }
 
   void Proceed() {

@@ -29,7 +29,8 @@ bool FollowsCall(ProcessAddress address, Memory& memory) {
 // analysed counts as generated code too, and opens the world: it may import anything.
 void DoubtGeneratedCode(Stack& stack, Memory& memory, const Layout& layout) {
   const Frame& callee = stack.frames[stack.frames.size() - 2];
-  if (!FollowsCall(stack.frames.back().pc, memory)) {
+  const ProcessAddress pc = stack.frames.back().pc;
+  if (!FollowsCall(pc, memory) && !layout.IsInheritedReturn(pc)) {
     return MarkForged(stack, "is in code that the program mapped, but follows no call");
   }
   if (callee.has_function() && !layout.IsOpenWorld(layout.program()) &&
@@ -93,13 +94,15 @@ bool EndsInCall(std::span<const uint8_t> code) {
   return false;
 }
 
-void DoubtEarlyEnd(Stack& stack, Memory& memory, const Layout& layout) {
+bool EndsInGeneratedCode(const Stack& stack, const Layout& layout) {
   const Frame& last = stack.frames.back();
-  if (last.kind == FrameKind::kContext) return DoubtContext(stack, layout);
-  if (stack.end == StackEnd::kOpaque && last.kind == FrameKind::kCall && last.place == nullptr &&
-      layout.foreign_code().Contains(last.pc - 1)) {
-    DoubtGeneratedCode(stack, memory, layout);
-  }
+  return stack.end == StackEnd::kOpaque && last.kind == FrameKind::kCall && last.place == nullptr &&
+         layout.foreign_code().Contains(last.pc - 1);
+}
+
+void DoubtEarlyEnd(Stack& stack, Memory& memory, const Layout& layout) {
+  if (stack.frames.back().kind == FrameKind::kContext) return DoubtContext(stack, layout);
+  if (EndsInGeneratedCode(stack, layout)) DoubtGeneratedCode(stack, memory, layout);
 }
 
 bool FollowsCallOfVfork(ProcessAddress entry, const Layout& layout) {

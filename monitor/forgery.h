@@ -10,6 +10,8 @@
 
 namespace bastion::monitor {
 
+bool EndsInGeneratedCode(const Stack& stack, const Layout& layout);
+
 // A stack may end early in generated code, or at what makecontext plants. Whoever can write a
 // return address would choose such an end, so the program must be able to have it.
 void DoubtEarlyEnd(Stack& stack, Memory& memory, const Layout& layout);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "metadata/program_graph.h"
@@ -48,6 +49,10 @@ class Layout {
   const Module& program() const { return *program_; }
   const std::vector<LoadedModule>& modules() const { return modules_; }
   const RangeSet& foreign_code() const { return foreign_; }
+  // MADV_DONTFORK keeps generated code from a child, whose stack still has a return address in it.
+  // That address was checked in the parent.
+  void InheritReturn(ProcessAddress address) { inherited_return_ = address; }
+  bool IsInheritedReturn(ProcessAddress address) const { return inherited_return_ == address; }
   const LoadedModule* ModuleWithCodeAt(ProcessAddress address) const;
   bool IsOpenWorld(const Module& module) const {
     return AnyCopyIs(module, &LoadedModule::open_world);
@@ -66,6 +71,7 @@ class Layout {
   ModulePtr program_;
   std::vector<LoadedModule> modules_;  // By address.
   std::vector<ModulePtr> late_;        // In the order of loading.
+  std::optional<ProcessAddress> inherited_return_;
   RangeSet foreign_;
   GraphPtr graph_;
   GraphPtr startup_graph_;

@@ -39,6 +39,7 @@ class RangeSet {
     return range.size != 0 && next != starts_by_end_.end() && next->second < EndOf(range);
   }
 
+  bool empty() const { return starts_by_end_.empty(); }
   bool Contains(ProcessAddress address) const { return Overlaps({address, 1}); }
 
  private:

@@ -52,6 +52,7 @@ struct Birth {
   std::shared_ptr<AddressSpace> space;
   ProcessAddress root;
   std::shared_ptr<const ExecPromise> promise;
+  std::optional<ProcessAddress> generated_caller;  // Where a forking stack ends in generated code.
 };
 
 // A call whose return the monitor waits for.

@@ -77,6 +77,7 @@ void TaskTable::AddChild(pid_t tid, std::unique_ptr<Birth> birth) {
     task.process->ended = false;
   }
   if ((birth->flags & CLONE_VM) == 0) task.space = birth->space->Fork();
+  if (birth->generated_caller) task.space->layout.InheritReturn(*birth->generated_caller);
   task.stands_in_for_parent = (birth->flags & CLONE_VM) != 0 && (birth->flags & CLONE_VFORK) != 0;
   if (!task.stands_in_for_parent) ++task.space->sharers;
   task.promise = birth->promise;

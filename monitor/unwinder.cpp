@@ -55,7 +55,8 @@ class Walk {
   }
 
   bool EndOutsideModules(const Frame& frame) {
-    if (layout_.foreign_code().Contains(frame.pc - 1) && memory_.Get<uint8_t>(frame.pc - 1)) {
+    if (layout_.foreign_code().Contains(frame.pc - 1) &&
+        (memory_.Get<uint8_t>(frame.pc - 1) || layout_.IsInheritedReturn(frame.pc))) {
       return End(StackEnd::kOpaque, "is in code that the program mapped, which has no unwind data");
     }
     return End(StackEnd::kForged, "is not in any code that the program has loaded");
