@@ -1,11 +1,14 @@
-"""What protection costs nginx besides CPU time: the growth of its memory, and its build time."""
+"""What protection costs besides CPU time: memory that grows or is kept, and build time."""
 
 import resource
+import subprocess
 import time
+from pathlib import Path
 
-from benchmarks import recipes, sources, usage
+from benchmarks import programs, recipes, sources, usage
 from benchmarks.compare import Figures
 from benchmarks.nginx import Nginx
+from benchmarks.programs import Program
 from benchmarks.progress import Targets, heading, require, say
 from benchmarks.server import public_folder
 from benchmarks.toolchain import PLAIN, PROTECTED, Toolchain
@@ -14,6 +17,7 @@ from benchmarks.wrk import Load
 MEMORY_REQUESTS = 1_000_000
 MEMORY_RELOADS = 100
 BUILD_ROUNDS = 3
+_FREED_STRINGS = Program("freed_strings", (Path(__file__).parent / "freed_strings.c",))
 
 
 def nginx_kib(server: Nginx) -> int:
@@ -57,6 +61,19 @@ def measure_memory(targets: Targets) -> Figures:
             protected <= max(plain, 0) + 512,
             f"growth over the {what}: {protected:,} KiB, against {plain:,} KiB plain",
         )
+    return sizes
+
+
+def measure_freed_memory() -> Figures:
+    """By toolchain, the resident KiB of freed_strings.c before and after it frees its strings."""
+    heading("Resident memory after 200 MB of strings are freed")
+    sizes = {}
+    for toolchain in (PLAIN, PROTECTED):
+        program = programs.build(_FREED_STRINGS, toolchain)
+        done = subprocess.run([program], capture_output=True, text=True)
+        require(done.returncode == 0, f"{program} ended with {done.returncode}\n{done.stderr}")
+        held, freed = map(int, done.stdout.split())
+        sizes[toolchain.name] = {"held_kib": held, "freed_kib": freed}
     return sizes
 
 

@@ -7,11 +7,15 @@ from benchmarks.compare import Figures
 
 # CPU per operation over plain, by workload and column.
 _CPU_RATIOS = {
-    "keep-alive": {"arguments": 1.03, "fast": 1.02, "files": 3.6, "files-fast": 1.10},
+    "keep-alive": {"fast": 1.02, "files": 3.6, "files-fast": 1.10},
     "connections": {"arguments": 1.50, "fast": 1.03, "files": 3.6, "files-fast": 1.10},
-    "sqlite": {"arguments": 1.02, "fast": 1.02, "files-fast": 1.10},
+    "sqlite": {"fast": 1.02, "files-fast": 1.10},
     "vsftpd": {"arguments": 1.02, "fast": 1.02},
 }
+# Work with next to no sensitive calls may cost this much more than under any seccomp filter.
+_OVER_ALLOW_LIST = {"keep-alive": 0.03, "sqlite": 0.03}
+# Instructions over plain, by the name of the work.
+INSTRUCTION_RATIOS = {"keep-alive": 1.20, "proxy": 1.40, "sqlite": 1.10, "lua": 1.05}
 # CPU per operation over that of the column's rival.
 _OVER_RIVALS = (
     ("call", "arguments", "CPU over the bare stop", 1.2),
@@ -21,6 +25,7 @@ _OVER_RIVALS = (
 )
 _FAST_CALL_ADDED_US = 0.25
 _START_UP_ADDED_MS = 20
+_KEPT_AFTER_FREEING_MIB = 10
 
 
 def _median(figures: Any, *path: str) -> float | None:  # noqa: ANN401
@@ -31,6 +36,15 @@ def _median(figures: Any, *path: str) -> float | None:  # noqa: ANN401
 
 def _candidates(results: Figures) -> Iterator[tuple[str, str, str, float | None, float]]:
     workloads = results["workloads"]
+    for name, counts in results.get("instructions", {}).items():
+        over_plain, limit = counts["protected"] / counts["plain"], INSTRUCTION_RATIOS[name]
+        yield f"instructions/{name}", "instrumented", "Instructions over plain", over_plain, limit
+    for name, margin in _OVER_ALLOW_LIST.items():
+        floor = _median(workloads, name, "columns", "allow-list", "cpu_ratio")
+        if floor is not None:
+            ratio = _median(workloads, name, "columns", "arguments", "cpu_ratio")
+            figure = f"CPU over plain (allow-list + {margin})"
+            yield name, "arguments", figure, ratio, round(floor + margin, 3)
     for name, limits in _CPU_RATIOS.items():
         for column, limit in limits.items():
             ratio = _median(workloads, name, "columns", column, "cpu_ratio")
@@ -43,6 +57,9 @@ def _candidates(results: Figures) -> Iterator[tuple[str, str, str, float | None,
     for column in ("arguments", "fast"):
         added = _median(results, "start_up", column, "added_ms")
         yield "start-up", column, "ms added", added, _START_UP_ADDED_MS
+    if sizes := results.get("freed"):
+        kept = (sizes["protected"]["freed_kib"] - sizes["plain"]["freed_kib"]) / 1024
+        yield "freed", "instrumented", "MiB more than plain", kept, _KEPT_AFTER_FREEING_MIB
 
 
 def judge(results: Figures) -> list[Figures]:

@@ -1,4 +1,4 @@
-"""What protection costs nginx, SQLite and vsftpd here, beside the BASTION paper's figures."""
+"""What protection costs nginx, SQLite, vsftpd and Lua here, beside the BASTION paper's figures."""
 
 import argparse
 import dataclasses
@@ -10,7 +10,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from benchmarks import chart, compare, footprint, goals, paper, programs, tables
+from benchmarks import chart, compare, footprint, goals, instructions, paper, programs, tables
 from benchmarks.columns import BASELINE, COLUMNS, Column, why_unavailable
 from benchmarks.compare import Effort, Figures
 from benchmarks.output import check_writable, replace_section, write_whole
@@ -23,10 +23,10 @@ FULL = Effort(paired_rounds=7, solo_rounds=3, seconds=1, starts=30)
 QUICK = Effort(paired_rounds=2, solo_rounds=1, seconds=0.5, starts=5)
 
 _SHORT = [*(workload.name for workload in WORKLOADS), "start-up"]
-_LONG = ["memory", "build"]
+_LONG = ["instructions", "freed", "memory", "build"]
 _NGINX = ["keep-alive", "connections"]
 _ALIASES = {"nginx": _NGINX, "cpu": _NGINX}
-_CPU_COLUMNS = "noise,instrumented,arguments"
+_CPU_COLUMNS = "noise,instrumented,arguments,allow-list"
 _PAGE = ROOT / "docs" / "performance.md"
 
 
@@ -133,6 +133,10 @@ def _measure(arguments: argparse.Namespace, targets: Targets) -> Figures:
     for name in (each for each in _SHORT + _LONG if each in names):
         if name == "start-up":
             results["start_up"] = compare.measure_start_up(columns, effort)
+        elif name == "instructions":
+            results["instructions"] = instructions.measure()
+        elif name == "freed":
+            results["freed"] = footprint.measure_freed_memory()
         elif name == "memory":
             results["memory"] = footprint.measure_memory(targets)
         elif name == "build":

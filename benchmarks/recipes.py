@@ -45,6 +45,9 @@ SQLITE = Recipe(
     "make speedtest1 threadtest3 mptester",
     ("speedtest1", "threadtest3", "mptester"),
 )
+SPEEDTEST = Recipe(
+    "sqlite-speedtest", sources.SQLITE, _SQLITE_CONFIGURE, "make speedtest1", ("speedtest1",)
+)
 SQLITE_TESTS = Recipe(
     "sqlite-tests", sources.SQLITE, _SQLITE_CONFIGURE, "make testfixture", ("testfixture",)
 )
@@ -74,9 +77,29 @@ BUSYBOX = Recipe(
     ("busybox", "busybox_unstripped"),
 )
 PWGEN = Recipe("pwgen", sources.PWGEN, "./configure", "make", ("pwgen",))
+LUA = Recipe(
+    "lua",
+    sources.LUA,
+    "",
+    # The flags of `make linux`. The seed of its hash tables is fixed, so that runs are alike.
+    'make -C src lua CC="$CC -std=gnu99" AR="llvm-ar-19 rc" RANLIB=llvm-ranlib-19'
+    r" SYSCFLAGS=-DLUA_USE_LINUX SYSLIBS='-Wl,-E -ldl' MYCFLAGS='-Dluai_makeseed\(L\)=0'",
+    ("src/lua",),
+)
+OPENSSH = Recipe(
+    "openssh",
+    sources.OPENSSH,
+    # A program that is linked with -z retpolineplt cannot be protected yet.
+    "./configure --with-privsep-path=/run/sshd && sed -i 's/-Wl,-z,retpolineplt//' Makefile",
+    "make sshd AR=llvm-ar-19 RANLIB=llvm-ranlib-19",
+    ("sshd",),
+)
 RECIPES = {
     each.name: each
-    for each in (NGINX, SQLITE, SQLITE_TESTS, VSFTPD, MEMCACHED, COREUTILS, BUSYBOX, PWGEN)
+    for each in (
+        *(NGINX, SQLITE, SPEEDTEST, SQLITE_TESTS, VSFTPD, MEMCACHED),
+        *(COREUTILS, BUSYBOX, PWGEN, LUA, OPENSSH),
+    )
 }
 
 

@@ -34,7 +34,7 @@ class Source:
         return digest in (self.sha256, self.repacked_from)
 
     def find_in(self, folder: Path) -> Path | None:
-        candidates = folder.glob(f"{self.package.rstrip('0123456789')}*")
+        candidates = folder.glob(f"{self.package.rstrip('0123456789.')}*")
         return next((each for each in candidates if each.is_file() and self.matches(each)), None)
 
 
@@ -74,6 +74,19 @@ BUSYBOX = Source(
 )
 PWGEN = Source(
     "pwgen", "bookworm", "dab03dd30ad5a58e578c5581241a6e87e184a18eb2c3b2e0fffa8a9cf105c97b"
+)
+
+LUA = Source(
+    "lua5.4",
+    "bookworm",
+    "164c7849653b80ae67bec4b7473b884bf5cc8d2dca05653475ec2ed27b9ebf61",
+    "https://www.lua.org/ftp/lua-5.4.4.tar.gz",
+)
+OPENSSH = Source(
+    "openssh",
+    "bookworm",
+    "3f66dbf1655fb45f50e1c56da62ab01218c228807b21338d634ebcdf9d71cf46",
+    "https://cdn.openbsd.org/pub/OpenBSD/OpenSSH/portable/openssh-9.2p1.tar.gz",
 )
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks import paper
+from benchmarks import goals, paper
+from benchmarks.columns import COLUMNS
 from benchmarks.compare import Figures
 from benchmarks.output import markdown_table
 
@@ -17,6 +18,10 @@ def _number(value: float) -> str:
 
 def _ratio(value: float) -> str:
     return f"{value:.3f}" if value < 10 else f"{value:.1f}"
+
+
+def _verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
 
 
 def _spread(figures: Figures, key: str, show: Callable[[float], str] = _number) -> str:
@@ -124,6 +129,31 @@ def _memory(results: Figures) -> Iterator[str]:
         yield markdown_table(["", *map(str.capitalize, grown)], lines)
 
 
+def instruction_counts(counts: Figures) -> str:
+    lines = []
+    for name, each in counts.items():
+        ratio, target = each["protected"] / each["plain"], goals.INSTRUCTION_RATIOS[name]
+        figures = [f"{each['plain']:,}", f"{each['protected']:,}", _ratio(ratio), f"{target:.2f}"]
+        lines.append([each["title"], *figures, _verdict(ratio <= target)])
+    return markdown_table(["Work", "Plain", "Protected", "Over plain", "Target", ""], lines)
+
+
+def _instructions(results: Figures) -> Iterator[str]:
+    if counts := results.get("instructions"):
+        yield "In user space, as callgrind counts them, with no monitor."
+        yield instruction_counts(counts)
+
+
+def _freed_memory(results: Figures) -> Iterator[str]:
+    if sizes := results.get("freed"):
+        yield "Resident MiB of a program with 200 MB of 1 KB strings, any of which could be a path."
+        lines = [
+            [moment, *(f"{each[key] / 1024:.1f}" for each in sizes.values())]
+            for key, moment in (("held_kib", "Held"), ("freed_kib", "Freed and trimmed"))
+        ]
+        yield markdown_table(["", *map(str.capitalize, sizes)], lines)
+
+
 def _build_time(results: Figures) -> Iterator[str]:
     if times := results.get("build"):
         lines = [
@@ -134,15 +164,19 @@ def _build_time(results: Figures) -> Iterator[str]:
 
 
 def _targets(results: Figures) -> Iterator[str]:
-    titles = {name: workload["title"] for name, workload in results["workloads"].items()}
+    titles = {"start-up": "Start-up of nginx", "freed": "200 MB of strings, freed"}
+    titles |= {name: workload["title"] for name, workload in results["workloads"].items()}
+    for name, counts in results.get("instructions", {}).items():
+        titles[f"instructions/{name}"] = counts["title"]
+    headings = {column.name: column.heading for column in COLUMNS}
     lines = [
         [
-            titles.get(each["workload"], "Start-up of nginx"),
-            results["columns"][each["column"]]["heading"],
+            titles[each["workload"]],
+            headings[each["column"]],
             each["figure"],
             _ratio(each["measured"]),
             f"{each['target']:g}",
-            "met" if each["met"] else "**missed**",
+            _verdict(each["met"]),
         ]
         for each in results["targets"]
     ]
@@ -178,11 +212,13 @@ def markdown(results: Figures) -> str:
     sections = {
         "Targets": _targets(results),
         "Overhead (the paper's Figure 3 and Table 3)": [*chart, *_tables_3_and_7(results, False)],
+        "Instructions": _instructions(results),
         "Sensitive calls (Table 4)": _table_4(results),
         "Instrumentation (Table 5)": _table_5(results),
         "With the file calls watched too (Table 7)": _tables_3_and_7(results, True),
         "Start-up": _start_up(results),
         "Growth of nginx's memory": _memory(results),
+        "Freed memory": _freed_memory(results),
         "Build time of nginx": _build_time(results),
         "Left out": _missing(results),
     }

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import columns, goals, paper, suites
+from benchmarks import columns, goals, instructions, paper, suites
 from benchmarks.compare import spread
 from benchmarks.toolchain import PROTECTED, ROOT
 
@@ -81,6 +81,44 @@ def test_a_target_between_two_columns_is_judged_by_their_own_rounds():
     }
     judged = goals.judge({"workloads": {"keep-alive": {"columns": figures}}})[-1]
     assert (judged["column"], judged["measured"], judged["met"]) == ("origin", 1.04, False)
+
+
+@pytest.mark.parametrize(("protected", "met"), [(1.04, True), (1.06, False)])
+def test_work_without_sensitive_calls_is_held_against_the_allow_list(protected, met):
+    ratios = {"allow-list": 1.02, "arguments": protected}
+    figures = {name: {"cpu_ratio": spread([ratio])} for name, ratio in ratios.items()}
+    (judged,) = goals.judge({"workloads": {"sqlite": {"columns": figures}}})
+    assert (judged["column"], judged["target"], judged["met"]) == ("arguments", 1.05, met)
+
+
+def test_each_instruction_count_has_a_target():
+    counts = {work.name: {"plain": 100, "protected": 115} for work in instructions.WORKS}
+    judged = goals.judge({"workloads": {}, "instructions": counts})
+    assert [each["met"] for each in judged] == [True, True, False, False]
+
+
+@pytest.mark.applications
+@pytest.mark.long
+def test_instructions_are_counted_alike_each_time(workspace):
+    def count():
+        command = [sys.executable, "-m", "benchmarks.instructions", "keep-alive", "--keep=kept"]
+        printed = workspace.run(*command, env={"PYTHONPATH": os.fspath(ROOT)}).assert_ok().stdout
+        cells = printed.splitlines()[-1].split("|")
+        return [int(cell.replace(",", "")) for cell in cells[2:4]]
+
+    plain, protected = count()
+    assert 5_000 < plain < protected
+    assert count() == pytest.approx([plain, protected], rel=0.01)
+    assert len(list((workspace.path / "kept").glob("keep-alive-*.out"))) == 4
+
+
+def test_freed_memory_is_set_beside_plain(workspace):
+    printed = measure(workspace, "freed").assert_ok().stdout
+    results = results_in(workspace)
+    plain, protected = results["freed"].values()
+    assert plain["freed_kib"] < 10_000 < 190_000 < plain["held_kib"] <= protected["held_kib"]
+    assert [each["workload"] for each in results["targets"]] == ["freed"]
+    assert "Freed and trimmed" in printed
 
 
 def test_the_papers_overheads_follow_from_its_table():

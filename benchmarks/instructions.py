@@ -1,0 +1,166 @@
+"""Counts the instructions that a protected build runs in user space, beside a plain build's.
+
+It uses valgrind's callgrind and no monitor. Unlike a time, the count repeats from run to run.
+"""
+
+import argparse
+import contextlib
+import functools
+import http.client
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import recipes, tables
+from benchmarks.bare_nginx import BareNginx
+from benchmarks.compare import Figures
+from benchmarks.nginx import PAGE
+from benchmarks.progress import StepError, heading, require, run_main
+from benchmarks.recipes import Recipe
+from benchmarks.server import HOST, PATIENCE, public_folder
+from benchmarks.toolchain import PLAIN, PROTECTED, Toolchain
+
+_LUA_SCRIPT = Path(__file__).parent / "mixed_work.lua"
+# A server is run once with each number. The difference leaves out its start and its end.
+_FEW_REQUESTS, _MANY_REQUESTS = 100, 2100
+_ONE_PROCESS = "master_process off;"
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    title: str
+    recipe: Recipe
+    program: str  # Within the recipe's folder.
+    # Gets the program, and the path to which callgrind's file names add an ending.
+    count: Callable[[Path, Path], int]
+
+
+def _callgrind(profile: Path) -> list[str]:
+    return ["valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={profile}"]
+
+
+def _total(profile: Path) -> int:
+    found = re.search(rb"^summary: (\d+)", profile.read_bytes(), re.MULTILINE)
+    if found is None:
+        raise StepError(f"callgrind left no total in {profile}")
+    return int(found[1])
+
+
+def _count_command(arguments: Sequence[str], program: Path, stem: Path) -> int:
+    profile = Path(f"{stem}.out")
+    command = [*_callgrind(profile), str(program), *arguments]
+    done = subprocess.run(command, cwd=program.parent, capture_output=True, text=True)
+    require(done.returncode == 0, f"{stem.name} ended with status {done.returncode}\n{done.stderr}")
+    return _total(profile)
+
+
+def _request_page(server: BareNginx, times: int) -> None:
+    client = http.client.HTTPConnection(HOST, server.port, timeout=PATIENCE)
+    with contextlib.closing(client):
+        for _ in range(times):
+            try:
+                client.request("GET", "/index.html")
+                page = client.getresponse().read()
+            except (OSError, http.client.HTTPException) as error:
+                raise StepError(f"a request failed: {error}\n{server.output()}") from error
+            require(page == PAGE, f"nginx sent another page\n{server.output()}")
+
+
+def _count_request(program: Path, stem: Path, directives: str = "") -> int:
+    totals = []
+    for requests in (_FEW_REQUESTS, _MANY_REQUESTS):
+        profile = Path(f"{stem}-{requests}.out")
+        with public_folder() as folder:
+            server = BareNginx(program, folder, prefix=_callgrind(profile))
+            server.configure(main=_ONE_PROCESS, server=directives)
+            with server:
+                _request_page(server, requests)
+                server.stop()
+        totals.append(_total(profile))
+    return round((totals[1] - totals[0]) / (_MANY_REQUESTS - _FEW_REQUESTS))
+
+
+def _count_proxied_request(program: Path, stem: Path) -> int:
+    with public_folder() as folder:
+        upstream = BareNginx(recipes.build(recipes.NGINX, PLAIN) / "objs" / "nginx", folder)
+        upstream.configure(main=_ONE_PROCESS)
+        with upstream:
+            location = f"location / {{ proxy_pass http://{HOST}:{upstream.port}; }}"
+            return _count_request(program, stem, location)
+
+
+WORKS = (
+    Work("keep-alive", "nginx, a keep-alive request", recipes.NGINX, "objs/nginx", _count_request),
+    Work("proxy", "nginx, a proxied request", recipes.NGINX, "objs/nginx", _count_proxied_request),
+    Work(
+        "sqlite",
+        "SQLite, speedtest1 --size 5",
+        recipes.SPEEDTEST,
+        "speedtest1",
+        functools.partial(_count_command, ["--size", "5"]),
+    ),
+    Work(
+        "lua",
+        "Lua, loops, strings and a sort",
+        recipes.LUA,
+        "src/lua",
+        functools.partial(_count_command, [str(_LUA_SCRIPT)]),
+    ),
+)
+
+
+@contextlib.contextmanager
+def _without_debug_information(program: Path) -> Iterator[Path]:
+    """valgrind 3.19 cannot read clang 19's. The copy keeps the names of its functions."""
+    with public_folder() as folder:
+        copy = folder / program.name
+        subprocess.run(["objcopy", "--strip-debug", program, copy], check=True)
+        yield copy
+
+
+def _measure_work(work: Work, profiles: Path) -> Figures:
+    built = {each: recipes.build(work.recipe, each) / work.program for each in (PLAIN, PROTECTED)}
+
+    def count(toolchain: Toolchain) -> int:
+        with _without_debug_information(built[toolchain]) as program:
+            return work.count(program, profiles / f"{work.name}-{toolchain.name}")
+
+    heading(f"Counting instructions: {work.title}")
+    with ThreadPoolExecutor(len(built)) as pool:
+        plain, protected = pool.map(count, built)
+    return {"title": work.title, "plain": plain, "protected": protected}
+
+
+def measure(works: Sequence[Work] = WORKS, keep_in: Path | None = None) -> Figures:
+    """The counts, by the name of the work. `keep_in` is a folder for callgrind's files."""
+    require(shutil.which("valgrind") is not None, "valgrind is not installed")
+    with public_folder() as temporary:
+        return {work.name: _measure_work(work, keep_in or temporary) for work in works}
+
+
+def main() -> None:
+    known = [work.name for work in WORKS]
+    parser = argparse.ArgumentParser(prog="python3 -m benchmarks.instructions", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help=f"any of {', '.join(known)}; default all")
+    add("--keep", type=Path, metavar="FOLDER", help="keep the files for callgrind_annotate there")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(known):
+        parser.error(f"no such work: {', '.join(sorted(unknown))}")
+    keep_in = arguments.keep and arguments.keep.resolve()
+    if keep_in:
+        try:
+            keep_in.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise StepError(f"cannot make the folder {keep_in}: {error.strerror}") from error
+    counts = measure([work for work in WORKS if work.name in (arguments.names or known)], keep_in)
+    print(tables.instruction_counts(counts))
+
+
+if __name__ == "__main__":
+    run_main(main)
