@@ -1,6 +1,7 @@
 #include "metadata/facts.h"
 
 #include "metadata/error.h"
+#include "runtime-lib/shadow_layout.h"
 
 namespace bastion {
 namespace {
@@ -15,6 +16,12 @@ void CheckGrades(const facts::DoorUse& use) {
       RequireInFacts(level == nullptr || level->grade() <= facts::Grade::MAX);
     }
   }
+}
+
+void CheckExposed(const facts::ExposedMemory& memory, size_t exports) {
+  RequireInFacts(memory.variable() <= exports);
+  for (const uint32_t index : Items(memory.exports())) RequireInFacts(index < exports);
+  RequireInFacts(Items(memory.offsets()).size() == Items(memory.strides()).size());
 }
 
 }  // namespace
@@ -33,6 +40,10 @@ const facts::SourceFacts& VerifyFacts(Bytes buffer) {
   }
   for (const facts::Binding* binding : Items(facts.bindings())) {
     for (const facts::DoorUse* use : Items(binding->doors())) CheckGrades(*use);
+  }
+  RequireInFacts(facts.entries_version() == 0 || facts.entries_version() == SHADOW_ENTRIES_VERSION);
+  for (const facts::ExposedMemory* memory : Items(facts.exposed())) {
+    CheckExposed(*memory, Items(facts.exports()).size());
   }
   return facts;
 }

@@ -29,10 +29,12 @@ Bytes Unseal(Bytes bytes) {
   const auto header = ReadAt<PolicyHeader>(bytes, 0);
   if (!header) throw PolicyError(ErrorKind::kTruncated, "is truncated");
   RequireInPolicy(header->magic == kPolicyMagic);
-  if (header->version != kPolicyVersion) {
-    throw PolicyError(ErrorKind::kWrongVersion,
-                      "has format version " + std::to_string(header->version) +
-                          ", but this program reads version " + std::to_string(kPolicyVersion));
+  if (header->version < kOldestPolicyVersion || header->version > kPolicyVersion) {
+    throw PolicyError(ErrorKind::kWrongVersion, "has format version " +
+                                                    std::to_string(header->version) +
+                                                    ", but this program reads versions " +
+                                                    std::to_string(kOldestPolicyVersion) + " to " +
+                                                    std::to_string(kPolicyVersion));
   }
   if (header->size > kMaxPolicySize) throw TooLarge();
   const Bytes rest = bytes.subspan(sizeof(PolicyHeader));
@@ -73,6 +75,7 @@ void CheckDerivation(const format::Derivation& derivation) {
 Policy::Policy(Bytes bytes)
     : tables_(Verify(Unseal(bytes))),
       code_(BytesIn(tables_->code_map())),
+      version_(ReadAt<PolicyHeader>(bytes, 0)->version),
       size_(sizeof(PolicyHeader) + ReadAt<PolicyHeader>(bytes, 0)->size),
       facts_(tables_->facts() != nullptr ? &VerifyFacts(BytesIn(tables_->facts())) : nullptr) {
   const size_t sites = facts_ != nullptr ? Items(facts_->sites()).size() : 0;

@@ -17,7 +17,8 @@ namespace bastion {
 
 inline constexpr std::array<char, 8> kPolicyMagic{'B', 'A', 'S', 'T', 'I', 'O', 'N', '\x1a'};
 // Covers policy.fbs, code_map.fbs and source_facts.fbs, and what the analysis means by them.
-inline constexpr uint32_t kPolicyVersion = 1;
+inline constexpr uint32_t kPolicyVersion = 2;
+inline constexpr uint32_t kOldestPolicyVersion = 1;  // The oldest that is still read.
 inline constexpr uint64_t kMaxPolicySize = uint64_t{1} << 30;
 
 // A format::Policy buffer follows it.
@@ -40,6 +41,7 @@ class Policy {
   // another version, or made for other code.
   static std::optional<Policy> EmbeddedIn(const ElfImage& image);
 
+  uint32_t version() const { return version_; }
   uint64_t size() const { return size_; }
   const format::Policy& tables() const { return *tables_; }
   const CodeMap& code() const { return code_; }
@@ -64,6 +66,7 @@ class Policy {
  private:
   const format::Policy* tables_;
   CodeMap code_;
+  uint32_t version_;
   uint64_t size_;
   const facts::SourceFacts* facts_;
 };

@@ -7,6 +7,7 @@ add_library(bastion_checks STATIC
   call_type.cpp
   code_index.cpp
   control_flow.cpp
+  damage.cpp
   derived_arguments.cpp
   door_check.cpp
   exec_promise.cpp

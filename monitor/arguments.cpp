@@ -23,12 +23,18 @@ std::string_view CalleeOf(const facts::Site& site) {
   return flatbuffers::GetStringView(site.callee());
 }
 
-// Where the frame's binding record is; nothing if the frame lacks its site's stamp.
-std::optional<ProcessAddress> RecordOf(const Snapshot& snapshot, const Frame& frame) {
+struct FrameStamp {
+  ProcessAddress record;  // Where the binding record is.
+  bool shows_damage;
+};
+
+// Nothing if the frame lacks its site's stamp.
+std::optional<FrameStamp> StampOf(const Snapshot& snapshot, const Frame& frame) {
   const ProcessAddress slot = frame.cfa - sizeof(uint64_t);
   const auto stamp = snapshot.shadow.ReadBinding<shadow_stamp>(slot);
-  if (!stamp || stamp->binding != frame.place->site->binding()) return std::nullopt;
-  return slot - stamp->distance;
+  if (!stamp || (stamp->binding & ~SHADOW_STAMP_DAMAGED) != frame.place->site->binding())
+    return std::nullopt;
+  return FrameStamp{slot - stamp->distance, (stamp->binding & SHADOW_STAMP_DAMAGED) != 0};
 }
 
 Verdict Unbound(const Frame& frame) {
@@ -125,16 +131,22 @@ ArgumentsResult CheckEntry(const Snapshot& snapshot, std::span<const Frame> fram
   if (door == nullptr) return {CheckUnboundEntry(caller, callee, edge)};
   if (caller.cfa.value() == 0) return {VerdictOnEnd(snapshot.stack)};
 
-  const auto record = binding->stamped() ? RecordOf(snapshot, caller) : std::nullopt;
-  if (binding->stamped() && !record) {
+  const auto stamp = binding->stamped() ? StampOf(snapshot, caller) : std::nullopt;
+  if (binding->stamped() && !stamp) {
     return {snapshot.shadow.exists() ? Unbound(caller)
                                      : Verdict::Unverified("the process has no shadow table")};
   }
   const bool through_c_library = std::ranges::all_of(
       frames.first(frames.size() - 1),
       [](const Frame& frame) { return frame.place->module().kind() == ModuleKind::kCLibrary; });
-  return CheckDoorCall(snapshot, {*door, *use, record, through_c_library,
-                                  snapshot.layout.IsLowered(caller.place->module())});
+  const Module& module = caller.place->module();
+  return CheckDoorCall(snapshot, {.door = *door,
+                                  .use = *use,
+                                  .record = stamp ? std::optional(stamp->record) : std::nullopt,
+                                  .through_c_library = through_c_library,
+                                  .doubt = snapshot.layout.DoubtOf(module),
+                                  .logging_module = LogsDamage(module.facts()) ? &module : nullptr,
+                                  .stamp_shows_damage = stamp && stamp->shows_damage});
 }
 
 // Whether the site calls this very function, rather than one that then jumped to it.
@@ -152,7 +164,7 @@ Verdict CheckCallers(const Snapshot& snapshot, std::span<const Frame> frames) {
     if (caller.kind != FrameKind::kCall || !caller.has_function()) continue;
     const facts::Binding* binding = BindingAt(caller);
     if (binding != nullptr && binding->stamped()) {
-      if (caller.cfa.value() != 0 && !RecordOf(snapshot, caller)) return Unbound(caller);
+      if (caller.cfa.value() != 0 && !StampOf(snapshot, caller)) return Unbound(caller);
     } else if (callee.is_compiled() && callee.place->facts->needs_bound_caller() &&
                (CallsByName(caller, callee) || !IsAllowed(EdgeBetween(snapshot, caller, callee)))) {
       return Verdict::Violation(FunctionOf(callee) + " was entered from " + FunctionOf(caller) +

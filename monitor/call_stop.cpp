@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "monitor/access_window.h"
+#include "monitor/control_flow.h"
 #include "monitor/derived_arguments.h"
 #include "monitor/fast_path.h"
 #include "monitor/filter.h"
@@ -130,6 +131,13 @@ class CallStop {
                            space_.is_protected ? &session_.stack : nullptr);
   }
 
+  bool SettleUnreadable() {
+    return session_.Settle(task_, "guard", SyscallName(call_.number),
+                           Verdict::Unverified("the monitor may not read this process's memory; "
+                                               "give it CAP_SYS_PTRACE"),
+                           nullptr);
+  }
+
   // Returns false if the task has been killed.
   bool Judge() {
     session_.shadow_stack.Observe(task_.tracee);
@@ -137,10 +145,7 @@ class CallStop {
     ++session_.reporter.counts().checked[call_.number];
     if (!readable_) {
       task_.flow().LoseTrack();
-      return session_.Settle(task_, "guard", SyscallName(call_.number),
-                             Verdict::Unverified("the monitor may not read this process's memory; "
-                                                 "give it CAP_SYS_PTRACE"),
-                             nullptr);
+      return SettleUnreadable();
     }
     // A call that the filter does not know may come from a library that has since been unloaded.
     if (!session_.options.sensitive[call_.number]) space_.layout.DropUnloaded(session_.memory);
@@ -192,15 +197,32 @@ class CallStop {
     return calls;
   }
 
+  // The runtime alone may discard table memory, so the stack must show a real call of it. Returns
+  // false if the task has been killed.
+  bool JudgeRelease() {
+    const Options& options = session_.options;
+    if (!options.contexts.control_flow || NeedsCheck(options, space_.layout, call_.number))
+      return true;
+    if (!readable_) return SettleUnreadable();
+    unwound_ = false;  // The origin context unwinds a stack, but takes no second look at it.
+    UnwindOnce();
+    ShadowTable shadow(session_.memory, space_.table);
+    Verdict verdict =
+        CheckControlFlow({call_, session_.stack, space_.layout, session_.memory, shadow});
+    return verdict.passed() || Settle("control-flow", std::move(verdict));
+  }
+
   // Returns false if the call has been dealt with.
   bool PassGuards() {
     if (call_.number == SYS_clone3 && !readable_) {
       Skip(-ENOSYS);
       return false;
     }
+    const bool releases_table = ReleasesTable(call_, space_, origin_);
+    if (releases_table && !JudgeRelease()) return false;
     const SyscallSet unwatched = call_.number == SYS_seccomp ? UnwatchedCalls() : SyscallSet();
     const Ruling ruling = Guard({call_, space_, session_.memory, OriginModule(), unwatched,
-                                 session_.options.allow_io_uring, task_.tracee});
+                                 session_.options.allow_io_uring, task_.tracee, releases_table});
     if (ruling.action == Ruling::Action::kViolation) {
       return Settle("guard", Verdict::Violation(ruling.reason));
     }

@@ -43,7 +43,7 @@ void CheckDerivedArguments(const Snapshot& snapshot, ArgumentsResult& result) {
   const Door* door = use != nullptr ? FindDoor(TextOf(use->door())) : nullptr;
   if (door == nullptr) return;
 
-  const ArgumentsResult found = CheckDoorCall(snapshot, {*door, *use, std::nullopt, true, false});
+  const ArgumentsResult found = CheckDoorCall(snapshot, {*door, *use, std::nullopt, true});
   result.verdict = found.verdict;
   result.exposed |= found.exposed;
   const std::optional<ExecPromise> promise = PromiseOf(*door, *use);

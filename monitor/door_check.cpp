@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "metadata/text.h"
+#include "monitor/damage.h"
 #include "monitor/pointee.h"
 
 namespace bastion::monitor {
@@ -22,7 +23,10 @@ struct Passed {
 class DoorCheck {
  public:
   DoorCheck(const Snapshot& snapshot, const DoorCall& call)
-      : snapshot_(snapshot), call_(call), pointees_(snapshot.layout, snapshot.shadow) {}
+      : snapshot_(snapshot),
+        call_(call),
+        pointees_(snapshot.layout, snapshot.shadow,
+                  call.logging_module != nullptr ? Tree::kEntries : Tree::kBindings) {}
 
   ArgumentsResult Run() {
     if (call_.use.arguments() == nullptr) return {};
@@ -34,6 +38,7 @@ class DoorCheck {
     for (Passed& passed : passed_) {
       if (Verdict verdict = CheckPointee(passed); !verdict.passed()) return {verdict};
     }
+    if (Verdict verdict = CheckDamage(); !verdict.passed()) return {verdict};
     ArgumentsResult result{{}, pointees_.saw_writable()};
     if (!call_.through_c_library) return result;
     if (RebuildsExecArguments()) {
@@ -54,7 +59,7 @@ class DoorCheck {
 
   bool IsGraded(const facts::Evidence* evidence) const {
     if (evidence == nullptr || evidence->grade() == facts::Grade::Unchecked) return false;
-    return !(evidence->closed_world() && call_.open_world);
+    return !(evidence->closed_world() && call_.doubt.open_world);
   }
 
   void FindRoute() {
@@ -171,6 +176,9 @@ class DoorCheck {
       return Verdict::Violation("the call of " + std::string(call_.door.name) + " did not bind " +
                                 std::string(passed.parameter.name));
     }
+    if ((ClassesOf(passed.facts->value()) & call_.doubt.classes).any()) {
+      return Require(passed, {&slot->passed, 1}, *passed.value);
+    }
     Verdict verdict = Require(passed, {&slot->expected, 1}, slot->passed);
     return verdict.passed() ? Require(passed, {&slot->expected, 1}, *passed.value) : verdict;
   }
@@ -210,6 +218,56 @@ class DoorCheck {
     for (const Pointee& element : pointee->elements) {
       auto mismatch = pointees_.Compare(element, Shape::kString, *argument.elements(), nullptr);
       if (mismatch) return Changed(passed, std::move(*mismatch));
+    }
+    return {};
+  }
+
+  ClassSet TrustedClassesOf(const Passed& passed) const {
+    return ClassesOf(*passed.facts) & ~call_.doubt.classes;
+  }
+
+  Verdict Damaged(const Passed& passed, const shadow_damage& record) const {
+    const std::optional<DamagedValue> value = ValueIn(record);
+    if (!value) return Changed(passed, ShowDamagedBytes(record));
+    const Shape shape = passed.parameter.shape;
+    if (record.is_missing != 0)
+      return Changed(passed, {0, {}, kNoRecord, ShowValue(shape, value->found)});
+    // A pointer on the way to a narrow argument does not fit that argument's notation.
+    if (shape == Shape::kInt && std::max(value->expected, value->found) > UINT32_MAX) {
+      return Changed(passed, {0, {}, Hex(value->expected), Hex(value->found)});
+    }
+    return Changed(passed, {&value->expected, 1}, value->found);
+  }
+
+  // Whether the record's damaged value is the very one that is being passed.
+  static bool PassesValueOf(const Passed& passed, const shadow_damage& record) {
+    const std::optional<DamagedValue> value = ValueIn(record);
+    const Shape shape = passed.parameter.shape;
+    return value && passed.value && Narrow(shape, value->found) == Narrow(shape, *passed.value);
+  }
+
+  Verdict CheckDamage() const {
+    if (call_.logging_module == nullptr || !call_.stamp_shows_damage) return {};
+    const DamageLog log = DamageFoundBy(snapshot_, *call_.logging_module);
+    Verdict first;
+    for (const Passed& passed : passed_) {
+      const ClassSet classes = ClassesOf(*passed.facts);
+      for (const shadow_damage& record : log.records) {
+        if (!classes[record.shadow_class]) continue;
+        if (call_.doubt.classes[record.shadow_class]) {
+          snapshot_.shadow.NoteUnwatched();
+        } else if (PassesValueOf(passed, record)) {
+          return Damaged(passed, record);
+        } else if (first.passed()) {
+          first = Damaged(passed, record);
+        }
+      }
+    }
+    if (!first.passed() || log.is_complete) return first;
+    for (const Passed& passed : passed_) {
+      if (TrustedClassesOf(passed).none()) continue;
+      return Changed(passed,
+                     {0, {}, "(undamaged memory)", "(more damage than the table can record)"});
     }
     return {};
   }

@@ -18,7 +18,10 @@ struct DoorCall {
   const facts::DoorUse& use;
   std::optional<ProcessAddress> record;  // The binding record, if the frame is stamped.
   bool through_c_library;                // No other code lies between the door and the kernel.
-  bool open_world;
+  Doubt doubt;
+  // The calling module, if it logs damage; null for policy version 1 and for a derived policy.
+  const Module* logging_module = nullptr;
+  bool stamp_shows_damage = false;
 };
 
 struct ArgumentsResult {

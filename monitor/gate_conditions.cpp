@@ -111,7 +111,11 @@ class ConditionList {
     if (!frame.place->module().facts()->bindings()->Get(site->binding() - 1)->stamped()) return;
     const ProcessAddress slot = frame.cfa - kGateWord;
     const GateOperand stamp = BoundWord(slot);
-    conditions_.push_back({stamp, Fixed(snapshot_.shadow.ReadBinding<uint64_t>(slot).value_or(0))});
+    const uint64_t word = snapshot_.shadow.ReadBinding<uint64_t>(slot).value_or(0);
+    // The verdict then rested on the damage log, which may grow while the stamp stays the same.
+    static_assert(offsetof(shadow_stamp, binding) == 0);
+    complete_ &= (word & SHADOW_STAMP_DAMAGED) == 0;
+    conditions_.push_back({stamp, Fixed(word)});
   }
 
   // A constant is held to the one that it has now; another of its set makes another verdict.

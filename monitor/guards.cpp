@@ -27,9 +27,7 @@ Ruling Refuse(int error, std::string reason) {
   return {Ruling::Action::kRefuse, std::move(reason), error};
 }
 
-Ruling GuardRange(const AddressSpace& space, uint64_t address, uint64_t size) {
-  const ProcessRange range{ProcessAddress(address), size};
-  if (space.table_memory.Overlaps(range)) return Violation("it would change the shadow table");
+Ruling GuardMonitorsMemory(const AddressSpace& space, ProcessRange range) {
   RangeSet vault;
   vault.Add(space.vault.range());
   if (vault.Overlaps(range)) return Violation("it would change the copies of verified arguments");
@@ -37,6 +35,12 @@ Ruling GuardRange(const AddressSpace& space, uint64_t address, uint64_t size) {
   if (space.gate) gate.Add(GateRange(space));
   if (gate.Overlaps(range)) return Violation("it would change the gate of --fast");
   return {};
+}
+
+Ruling GuardRange(const AddressSpace& space, uint64_t address, uint64_t size) {
+  const ProcessRange range{ProcessAddress(address), size};
+  if (space.table_memory.Overlaps(range)) return Violation("it would change the shadow table");
+  return GuardMonitorsMemory(space, range);
 }
 
 Ruling GuardRemap(const GuardedCall& guarded) {
@@ -132,6 +136,10 @@ Ruling GuardMonitor(const GuardedCall& guarded, uint32_t target) {
 
 Ruling GuardProtected(const GuardedCall& guarded) {
   const Syscall& call = guarded.call;
+  if (guarded.releases_table) {
+    return GuardMonitorsMemory(guarded.space,
+                               {ProcessAddress(call.arguments[0]), call.arguments[1]});
+  }
   switch (call.number) {
     case SYS_mmap:
       if ((call.IntAt(3) & MAP_FIXED) == 0) return {};
@@ -181,6 +189,19 @@ bool LocksTable(const Syscall& call, const AddressSpace& space, const Module* or
          call.IntAt(2) == (PROT_READ | PROT_WRITE) && call.IntAt(3) != 0 &&
          (is_first || call.IntAt(3) == space.table.key) && range.size < SHADOW_MAX_SIZE &&
          space.table_memory.Contains(range.start) && space.table_memory.Contains(range.end() - 1);
+}
+
+bool ReleasesTable(const Syscall& call, const AddressSpace& space, const Place* origin) {
+  const bool discards =
+      call.number == SYS_munmap || (call.number == SYS_madvise && call.IntAt(2) == MADV_DONTNEED);
+  if (!discards || origin == nullptr || origin->facts == nullptr || !origin->follows_syscall)
+    return false;
+  const ProcessRange range{ProcessAddress(call.arguments[0]), call.arguments[1]};
+  // The runtime of policy version 1 gives nothing back.
+  return origin->module().policy()->version() > 1 &&
+         origin->facts->symbol()->string_view().starts_with("__bastion_") &&
+         range.size < SHADOW_MAX_SIZE && space.table_memory.Contains(range.start) &&
+         space.table_memory.Contains(range.end() - 1);
 }
 
 bool InstallsFilter(const Syscall& call) {

@@ -31,6 +31,7 @@ struct GuardedCall {
   const SyscallSet& unwatched;  // The calls that never stop for the monitor.
   bool allow_io_uring;
   Tracee caller{0};
+  bool releases_table = false;  // As ReleasesTable says.
 };
 
 // A process without a policy is bound only by the guards that keep it in the monitor's sight.
@@ -38,6 +39,9 @@ Ruling Guard(const GuardedCall& guarded);
 
 // Whether the runtime is giving a part of the table its protection key.
 bool LocksTable(const Syscall& call, const AddressSpace& space, const Module* origin);
+// Whether the runtime is giving a part of the table back to the kernel. `origin` is the place after
+// the syscall instruction, or null.
+bool ReleasesTable(const Syscall& call, const AddressSpace& space, const Place* origin);
 // Whether the call installs a seccomp filter. Its third argument then points to the sock_fprog.
 bool InstallsFilter(const Syscall& call);
 bool EntersStrictSeccomp(const Syscall& call);

@@ -115,12 +115,13 @@ std::vector<const Module*> Layout::Refresh(ModuleCache& cache) {
   std::vector<const Module*> opened;
   for (LoadedModule& loaded : modules_) {
     const facts::SourceFacts* facts = loaded.module().facts();
-    if (loaded.lowered || facts == nullptr) continue;
+    if (loaded.doubt.open_world || facts == nullptr) continue;
     loaded.open_world |= chose_code_ || graph_->UsesExportsOf(loaded.module());
-    loaded.lowered = facts->takes_guests()
-                         ? chose_stranger_ || graph_->UsesExportsOf(loaded.module(), true)
-                         : loaded.open_world;
-    if (loaded.lowered) opened.push_back(&loaded.module());
+    if (LogsDamage(facts)) continue;
+    loaded.doubt.open_world = facts->takes_guests()
+                                  ? chose_stranger_ || graph_->UsesExportsOf(loaded.module(), true)
+                                  : loaded.open_world;
+    if (loaded.doubt.open_world) opened.push_back(&loaded.module());
   }
   return opened;
 }
@@ -132,10 +133,26 @@ const LoadedModule* Layout::ModuleWithCodeAt(ProcessAddress address) const {
   return loaded.text.Contains(address) ? &loaded : nullptr;
 }
 
-bool Layout::AnyCopyIs(const Module& module, bool LoadedModule::* state) const {
+bool Layout::IsOpenWorld(const Module& module) const {
   return std::ranges::any_of(modules_, [&](const LoadedModule& loaded) {
-    return loaded.*state && &loaded.module() == &module;
+    return loaded.open_world && &loaded.module() == &module;
   });
+}
+
+Doubt Layout::DoubtOf(const Module& module) const {
+  Doubt doubt;
+  for (const LoadedModule& loaded : modules_) {
+    if (&loaded.module() != &module) continue;
+    doubt.open_world |= loaded.doubt.open_world;
+    doubt.classes |= loaded.doubt.classes;
+  }
+  return doubt;
+}
+
+ClassSet Layout::ClassesInDoubt() const {
+  ClassSet classes;
+  for (const LoadedModule& loaded : modules_) classes |= loaded.doubt.classes;
+  return classes;
 }
 
 bool Layout::IsConstant(ProcessAddress address, std::span<const uint8_t> bytes) const {

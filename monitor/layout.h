@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "metadata/grades.h"
 #include "metadata/program_graph.h"
 #include "monitor/code_index.h"
 #include "monitor/memory.h"
@@ -19,7 +20,7 @@ struct LoadedModule {
   bool late = false;        // Loaded by dlopen.
   ProcessRange text;        // From its first executable segment to its last.
   bool open_world = false;  // Other code may use its exports.
-  bool lowered = false;     // Its closed_world evidence no longer holds.
+  Doubt doubt;              // It only ever grows.
 
   const Module& module() const { return *code->module(); }
 };
@@ -54,17 +55,16 @@ class Layout {
   void InheritReturn(ProcessAddress address) { inherited_return_ = address; }
   bool IsInheritedReturn(ProcessAddress address) const { return inherited_return_ == address; }
   const LoadedModule* ModuleWithCodeAt(ProcessAddress address) const;
-  bool IsOpenWorld(const Module& module) const {
-    return AnyCopyIs(module, &LoadedModule::open_world);
-  }
-  bool IsLowered(const Module& module) const { return AnyCopyIs(module, &LoadedModule::lowered); }
+  bool IsOpenWorld(const Module& module) const;
+  Doubt DoubtOf(const Module& module) const;
+  // Those of every module. An entry does not say which module made it.
+  ClassSet ClassesInDoubt() const;
 
   // Whether these bytes, found at this address, lie where a module cannot be written and are what
   // its file has there.
   bool IsConstant(ProcessAddress address, std::span<const uint8_t> bytes) const;
 
  private:
-  bool AnyCopyIs(const Module& module, bool LoadedModule::* state) const;
   template <typename Predicate>
   void RemoveIf(Predicate predicate);
 

@@ -115,6 +115,9 @@ Effect WatchMappings(Session& session, Task& task, const Syscall& call, const Mo
       if (!IsExecutable(call)) return {};
       layout.DropUnloaded(session.memory);
       return [&layout, range](uint64_t) { layout.AddForeignCode(range); };
+    case SYS_munmap:
+      if (!space.table_memory.Overlaps(range)) return {};
+      return [&space, range](uint64_t) { space.table_memory.Remove(range); };
     case SYS_mremap:
       if (!layout.foreign_code().Contains(range.start)) return {};
       return AddForeignCode(layout, call.arguments[2]);

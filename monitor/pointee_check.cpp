@@ -15,14 +15,24 @@ namespace {
 
 constexpr size_t kShownBytes = 64;
 constexpr size_t kShownCharacters = 4096;
-constexpr const char* kNoRecord = "(nothing that the program put there)";
 
 enum class Use : uint8_t { kUsed, kIgnored, kUnknown };
 
-bool IsOfClass(uint8_t found, uint8_t expected) {
-  if (shadow_is_watched(expected)) return shadow_is_watched(found);
-  return found == SHADOW_CLASS_ANY || found == SHADOW_CLASS_WATCHED_FIELD ||
-         (found == expected && found != SHADOW_CLASS_NONE);
+// The classes whose entries serve for memory of the expected one, in policy version 1.
+ClassSet ClassesServingAs(uint8_t expected) {
+  ClassSet classes;
+  classes.set(SHADOW_CLASS_WATCHED_FIELD);
+  if (shadow_is_watched(expected)) return classes.set(SHADOW_CLASS_WATCHED);
+  return classes.set(SHADOW_CLASS_ANY).set(expected).reset(SHADOW_CLASS_NONE);
+}
+
+const ClassSet& BufferClasses() {
+  static const ClassSet kBuffers = [] {
+    ClassSet classes;
+    for (size_t i = 0; i < classes.size(); ++i) classes[i] = shadow_is_buffer(i) != 0;
+    return classes;
+  }();
+  return kBuffers;
 }
 
 template <typename Address>
@@ -106,35 +116,48 @@ Mismatch Differs(std::string expected, const Pointee& pointee, Shape shape, size
 
 }  // namespace
 
-std::optional<std::string> PointeeCheck::ShadowString(ProcessAddress address, uint8_t expected) {
+PointeeCheck::ClassRules PointeeCheck::RulesFor(const facts::Evidence& evidence) const {
+  if (tree_ == Tree::kBindings) {
+    const uint8_t expected = evidence.shadow_class();
+    return {ClassesServingAs(expected), shadow_is_watched(expected) ? ~ClassSet() : ClassSet()};
+  }
+  const ClassSet own = ClassesOf(&evidence);
+  const ClassSet unreliable = layout_.ClassesInDoubt().set(SHADOW_CLASS_FOREIGN);
+  const bool needs_entries = evidence.needs_entries() && (own & unreliable).none();
+  return {((own | BufferClasses()) & ~unreliable).reset(SHADOW_CLASS_NONE),
+          needs_entries ? unreliable : ~ClassSet()};
+}
+
+std::optional<std::string> PointeeCheck::ShadowString(ProcessAddress address,
+                                                      const ClassSet& compared) {
   std::vector<uint8_t> values(kShownCharacters);
   std::vector<uint8_t> classes(kShownCharacters);
-  shadow_.Read(address, values, classes);
+  shadow_.Read(tree_, address, values, classes);
   size_t size = 0;
-  while (size < values.size() && IsOfClass(classes[size], expected) && values[size] != 0) ++size;
-  if (size == 0 && !IsOfClass(classes[0], expected)) return std::nullopt;
+  while (size < values.size() && compared[classes[size]] && values[size] != 0) ++size;
+  if (size == 0 && !compared[classes[0]]) return std::nullopt;
   return std::string(values.begin(), values.begin() + size);
 }
 
 std::optional<Mismatch> PointeeCheck::CompareWithShadow(const Pointee& pointee, Shape shape,
-                                                        uint8_t expected) {
+                                                        const ClassRules& rules) {
   const auto bytes = pointee.data();
   std::vector<uint8_t> values(bytes.size());
   std::vector<uint8_t> classes(bytes.size());
-  shadow_.Read(pointee.address, values, classes);
+  shadow_.Read(tree_, pointee.address, values, classes);
   for (size_t i = 0; i < bytes.size(); ++i) {
-    const bool recorded = IsOfClass(classes[i], expected);
+    const bool recorded = rules.compared[classes[i]];
     if (recorded && values[i] == bytes[i]) continue;
     const Use use = shape == Shape::kSocketAddress ? UseInSocketAddress(bytes, i) : Use::kUsed;
     if (use == Use::kIgnored || (use == Use::kUnknown && !recorded)) continue;
-    if (!recorded && shadow_is_watched(expected)) {
+    if (!recorded && rules.excused[classes[i]]) {
       shadow_.NoteUnwatched();
       continue;
     }
     if (shape != Shape::kString) {
       return Differs(recorded ? Show(values, shape, i) : kNoRecord, pointee, shape, i);
     }
-    const std::optional<std::string> original = ShadowString(pointee.address, expected);
+    const std::optional<std::string> original = ShadowString(pointee.address, rules.compared);
     Mismatch mismatch = Differs(original.value_or(kNoRecord), pointee, shape);
     mismatch.quoted = original.has_value();
     return mismatch;
@@ -148,7 +171,7 @@ std::optional<Mismatch> PointeeCheck::Compare(const Pointee& pointee, Shape shap
   const bool read_only = layout_.IsConstant(pointee.address, pointee.data());
   saw_writable_ |= !read_only;
   if (evidence.grade() != facts::Grade::Constant) {
-    return read_only ? std::nullopt : CompareWithShadow(pointee, shape, evidence.shadow_class());
+    return read_only ? std::nullopt : CompareWithShadow(pointee, shape, RulesFor(evidence));
   }
   if (shape == Shape::kString && strings != nullptr && strings->size() != 0) {
     const std::string text = pointee.text();

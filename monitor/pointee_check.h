@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "generated/source_facts_generated.h"
+#include "metadata/grades.h"
 #include "monitor/layout.h"
 #include "monitor/pointee.h"
 #include "monitor/shadow_table.h"
@@ -13,9 +13,14 @@ namespace bastion::monitor {
 
 using StringList = flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>;
 
+// What a report shows as expected where the table has no entry.
+inline constexpr const char* kNoRecord = "(nothing that the program put there)";
+
 class PointeeCheck {
  public:
-  PointeeCheck(const Layout& layout, ShadowTable& shadow) : layout_(layout), shadow_(shadow) {}
+  // `tree` is the one in which the calling module keeps its entries.
+  PointeeCheck(const Layout& layout, ShadowTable& shadow, Tree tree)
+      : layout_(layout), shadow_(shadow), tree_(tree) {}
 
   // The mismatch has neither position nor name. `strings` may be null. A vector's own strings are
   // not looked at.
@@ -27,11 +32,20 @@ class PointeeCheck {
   void NoteWritable() { saw_writable_ = true; }
 
  private:
-  std::optional<Mismatch> CompareWithShadow(const Pointee& pointee, Shape shape, uint8_t expected);
-  std::optional<std::string> ShadowString(ProcessAddress address, uint8_t expected);
+  // What becomes of a byte, by the class of its entry. One in neither set is a violation.
+  struct ClassRules {
+    ClassSet compared;
+    ClassSet excused;  // It passes, and the call is counted as unwatched.
+  };
+
+  ClassRules RulesFor(const facts::Evidence& evidence) const;
+  std::optional<Mismatch> CompareWithShadow(const Pointee& pointee, Shape shape,
+                                            const ClassRules& rules);
+  std::optional<std::string> ShadowString(ProcessAddress address, const ClassSet& compared);
 
   const Layout& layout_;
   ShadowTable& shadow_;
+  Tree tree_;
   bool saw_writable_ = false;
 };
 

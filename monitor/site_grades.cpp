@@ -3,9 +3,8 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <array>
 
-#include "metadata/facts.h"
+#include "metadata/grades.h"
 #include "monitor/rule_book.h"
 
 namespace bastion::monitor {
@@ -32,7 +31,7 @@ const facts::DoorUse* UseAt(const Place& place, int number) {
   return found != uses.end() ? *found : nullptr;
 }
 
-Grades GradesOfUse(const facts::DoorUse& use, const SensitiveCall& call, bool open_world) {
+Grades GradesOfUse(const facts::DoorUse& use, const SensitiveCall& call, const Doubt& doubt) {
   const Door& door = *FindDoor(TextOf(use.door()));
   unsigned count = 0;
   for (const facts::Argument* argument : Items(use.arguments())) {
@@ -41,7 +40,7 @@ Grades GradesOfUse(const facts::DoorUse& use, const SensitiveCall& call, bool op
   Grades grades;
   for (const facts::Argument* argument : Items(use.arguments())) {
     grades.emplace_back(ParameterOf(door, &call, argument->parameter(), count).name,
-                        rules::GradeOf(*argument, open_world));
+                        rules::GradeOf(*argument, doubt));
   }
   return grades;
 }
@@ -73,7 +72,7 @@ Grades GradesHere(const RuledCall& ruled) {
     return spawn != nullptr ? spawn->grades : Grades();
   }
   if (const facts::DoorUse* use = UseAt(*own->place, call->number)) {
-    return GradesOfUse(*use, *call, ruled.task.space->layout.IsLowered(own->place->module()));
+    return GradesOfUse(*use, *call, ruled.task.space->layout.DoubtOf(own->place->module()));
   }
   const bool is_inline = own == stack.frames.data();
   const Door* door = !is_inline && own[-1].has_function() ? own[-1].place->door : nullptr;
@@ -89,17 +88,18 @@ Grades GradesOfSpawn(const Layout& layout, const Stack& stack) {
   const Frame* own = ProgramFrame(stack);
   const facts::DoorUse* use = own != nullptr ? UseAt(*own->place, SYS_execve) : nullptr;
   if (use == nullptr) return {};
-  return GradesOfUse(*use, *FindSensitiveCall(SYS_execve), layout.IsLowered(own->place->module()));
+  return GradesOfUse(*use, *FindSensitiveCall(SYS_execve), layout.DoubtOf(own->place->module()));
 }
 
 Verdict CheckGrades(const RuledCall& ruled, facts::Grade minimum,
                     std::span<const std::string_view> slots) {
-  constexpr std::array kNames{"constant", "tracked", "input", "unchecked"};
   for (const auto& [name, grade] : GradesHere(ruled)) {
-    if (grade <= minimum || std::ranges::count(slots, rules::SlotFor(name)) != 0) continue;
+    if (StrengthOf(grade) >= StrengthOf(minimum) ||
+        std::ranges::count(slots, rules::SlotFor(name)) != 0)
+      continue;
     return Verdict::Violation("its " + std::string(name) + " is graded " +
-                              kNames[static_cast<size_t>(grade)] + ", and a rule demands " +
-                              kNames[static_cast<size_t>(minimum)]);
+                              std::string(GradeName(grade)) + ", and a rule demands " +
+                              std::string(GradeName(minimum)));
   }
   return {};
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "metadata/grades.h"
 #include "metadata/module.h"
 #include "metadata/rules/rules.h"
 
@@ -26,7 +27,7 @@ Holders HoldersOf(const Module& module, LinkAddress end);
 void RequireFunctions(const RuleSet& set, std::span<const ModulePtr> modules);
 
 // That of its weakest level. A string that is compared by content may lie anywhere.
-facts::Grade GradeOf(const facts::Argument& argument, bool open_world);
+facts::Grade GradeOf(const facts::Argument& argument, const Doubt& doubt);
 
 // The argument of a rule that stands for a door's parameter.
 std::string_view SlotFor(std::string_view parameter);

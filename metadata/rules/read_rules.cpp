@@ -85,7 +85,8 @@ facts::Grade GradeNamed(const toml::node& node) {
   for (const facts::Grade grade : facts::EnumValuesGrade()) {
     if (Lowered(facts::EnumNameGrade(grade)) == word) return grade;
   }
-  Refuse(node, "min_grade is '" + word + "', but must be constant, tracked, input or unchecked");
+  Refuse(node,
+         "min_grade is '" + word + "', but must be constant, tracked, input, partial or unchecked");
 }
 
 class ConditionReader {

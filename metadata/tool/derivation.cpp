@@ -87,7 +87,8 @@ void Derivation::Describe(std::ostream& out) const {
   out << Printable(graph_->program().name()) << ", with " << libraries_.size()
       << " libraries, can reach " << graph_->reachable_syscalls().count() << " system calls.\n"
       << "It has " << statistics.default_set.sites << " sensitive sites of its own; "
-      << grades.counts.front() << " of their " << grades.total() << " arguments are constant.\n"
+      << grades.of(facts::Grade::Constant) << " of their " << grades.total()
+      << " arguments are constant.\n"
       << kWeaker;
   DescribeGaps(out);
 }

@@ -15,8 +15,9 @@ constexpr int kOutputVersion = 1;
 Json TextOrNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
 Json Heading(const Module& program) {
-  return {
-      {"version", kOutputVersion}, {"program", program.name()}, {"policy_version", kPolicyVersion}};
+  return {{"version", kOutputVersion},
+          {"program", program.name()},
+          {"policy_version", program.policy()->version()}};
 }
 
 // Pure ASCII, so that a program's own text cannot act on a terminal.
@@ -32,11 +33,15 @@ void AddPlace(const SourceLine& where, Json& object) {
 
 Json ToJson(const Level& level) {
   const facts::Evidence& evidence = *level.evidence;
-  Json object{{"grade", NameOf(evidence.grade())}};
+  Json object{{"grade", GradeName(level.grade)}};
   if (!level.constants.empty()) object["constants"] = level.constants;
   if (!level.strings.empty()) object["strings"] = level.strings;
   if (!TextOf(evidence.reason()).empty()) object["reason"] = TextOf(evidence.reason());
   if (evidence.where() != nullptr) AddPlace(LineOf(evidence.where()), object);
+  if (const auto& classes = Items(evidence.classes()); classes.size() != 0) {
+    object["classes"] = std::vector<unsigned>(classes.begin(), classes.end());
+  }
+  if (evidence.needs_entries()) object["needs_entries"] = true;
   if (evidence.closed_world()) object["closed_world"] = true;
   return object;
 }
@@ -44,7 +49,7 @@ Json ToJson(const Level& level) {
 Json ToJson(const GradedArgument& argument) {
   Json object{{"position", argument.position},
               {"name", argument.name},
-              {"grade", NameOf(argument.grade())}};
+              {"grade", GradeName(argument.grade())}};
   for (const Level& level : argument.levels) object[std::string(level.name)] = ToJson(level);
   return object;
 }
@@ -94,10 +99,10 @@ Json ReachableCalls(const ProgramGraph& graph) {
 
 Json ToJson(const GradeCounts& grades) {
   Json object;
-  for (size_t i = 0; i < kGradeNames.size(); ++i)
-    object[std::string(kGradeNames[i])] = grades.counts[i];
+  for (const facts::Grade grade : kGrades) object[std::string(GradeName(grade))] = grades.of(grade);
   object["total"] = grades.total();
-  object["checked_share"] = grades.checked_share();
+  object["checked_share"] = grades.ShareAtLeast(facts::Grade::Partial);
+  object["fully_checked_share"] = grades.ShareAtLeast(facts::Grade::Input);
   return object;
 }
 
@@ -134,7 +139,7 @@ Json ToJson(std::span<const Permission> permissions) {
                     {"function", TextOrNull(each.function)},
                     {"parameter", TextOrNull(each.parameter)},
                     {"value", TextOrNull(each.value)},
-                    {"grade", each.parameter.empty() ? Json() : Json(NameOf(each.grade))}});
+                    {"grade", each.parameter.empty() ? Json() : Json(GradeName(each.grade))}});
   }
   return list;
 }

@@ -40,9 +40,9 @@ bool IsCovered(const Permission& permission, const Permissions& others) {
   Permission wider = permission;
   wider.value.clear();
   return permission.kind == Kind::kArgument &&
-         std::ranges::any_of(facts::EnumValuesGrade(), [&](facts::Grade grade) {
+         std::ranges::any_of(kGrades, [&](facts::Grade grade) {
            wider.grade = grade;
-           return grade >= permission.grade && others.contains(wider);
+           return StrengthOf(grade) <= StrengthOf(permission.grade) && others.contains(wider);
          });
 }
 
@@ -73,7 +73,8 @@ std::string Permission::Text() const {
       return site;
     default:
       return site + ": " + parameter +
-             (value.empty() ? " is any " + std::string(NameOf(grade)) + " value" : " = " + value);
+             (value.empty() ? " is any " + std::string(GradeName(grade)) + " value"
+                            : " = " + value);
   }
 }
 

@@ -24,7 +24,7 @@ constexpr std::string_view kPreamble = R"(#
 # A rule may also have:
 #
 #   deny = true                 no such call at all
-#   min_grade = "tracked"       for the arguments that no slot covers: constant, tracked or input
+#   min_grade = "tracked"       where no slot applies: constant, tracked, input or partial
 #   action = "EACCES"           if the rule is broken: kill (the default), log, or an errno
 #   on_violation = "log"        the same, if the policy itself refuses the call
 #
@@ -79,7 +79,7 @@ void AddToGroup(const SensitiveSite& site, SiteGroup& group) {
   }
   for (const GradedArgument& argument : site.arguments) {
     Slot& slot = group.slots[rules::SlotFor(argument.name)];
-    slot.grade = std::max(slot.grade, argument.grade());
+    slot.grade = WeakerOf(slot.grade, argument.grade());
     if (argument.name == "address_length") continue;
     for (const std::string& value : argument.Values()) slot.values.insert(value);
   }
@@ -104,8 +104,8 @@ void WriteGroup(const std::string& function, const SiteGroup& group, std::ostrea
     if (slot.grade == facts::Grade::Constant) {
       out << "# The policy fixes " << parameter.name << (slot.values.empty() ? "" : ": ");
     } else {
-      out << "# " << parameter.name << " = " << BlankFor(parameter) << "  # " << NameOf(slot.grade)
-          << (slot.values.empty() ? "" : "; at some sites ");
+      out << "# " << parameter.name << " = " << BlankFor(parameter) << "  # "
+          << GradeName(slot.grade) << (slot.values.empty() ? "" : "; at some sites ");
     }
     out << Listed(slot.values) << '\n';
   }

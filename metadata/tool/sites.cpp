@@ -36,8 +36,18 @@ SourceLine LineAt(const Module& module, LinkAddress end) {
   return line;
 }
 
-GradedArgument Grade(const facts::Argument& argument, const Door& door, const SensitiveCall* call,
-                     unsigned count) {
+// Policy version 1 has no Partial grade, and gives a level's exceptions only in its reason.
+facts::Grade ShownGrade(const Module& module, const facts::Evidence& evidence) {
+  const std::string_view reason = TextOf(evidence.reason());
+  const bool has_exception = reason.find("not compared when") != std::string_view::npos ||
+                             reason.find("not tracked") != std::string_view::npos;
+  return has_exception && !LogsDamage(module.facts())
+             ? WeakerOf(evidence.grade(), facts::Grade::Partial)
+             : evidence.grade();
+}
+
+GradedArgument Grade(const Module& module, const facts::Argument& argument, const Door& door,
+                     const SensitiveCall* call, unsigned count) {
   const auto& constants = Items(argument.constants());
   GradedArgument graded{argument.parameter() + 1U,
                         ParameterOf(door, call, argument.parameter(), count).name,
@@ -52,6 +62,7 @@ GradedArgument Grade(const facts::Argument& argument, const Door& door, const Se
     for (const auto* text : Items(argument.strings())) level.strings.push_back(TextOf(text));
   }
   if (argument.elements() != nullptr) graded.levels.push_back({"elements", argument.elements()});
+  for (Level& level : graded.levels) level.grade = ShownGrade(module, *level.evidence);
   return graded;
 }
 
@@ -119,7 +130,7 @@ class SiteFinder {
     key += " " + site.door + " " + std::string(site.call != nullptr ? site.call->name : "");
     for (const GradedArgument& argument : site.arguments) {
       for (const Level& level : argument.levels) {
-        key += std::string(" ") + facts::EnumNameGrade(level.evidence->grade());
+        key += std::string(" ") + facts::EnumNameGrade(level.grade);
         for (const uint64_t constant : level.constants) key += Hex(constant);
         for (const std::string_view text : level.strings) key += text;
       }
@@ -147,7 +158,7 @@ class SiteFinder {
     return Items(binding.doors()).size() != 0;
   }
 
-  static SensitiveSite Describe(const Door& door, const facts::DoorUse& use) {
+  SensitiveSite Describe(const Door& door, const facts::DoorUse& use) const {
     const bool is_raw = door.kind == DoorKind::kRaw;
     SensitiveSite site{
         .door = std::string(door.name),
@@ -158,7 +169,7 @@ class SiteFinder {
       count = std::max(count, argument->parameter() + 1U);
     }
     for (const facts::Argument* argument : Items(use.arguments())) {
-      site.arguments.push_back(Grade(*argument, door, site.call, count));
+      site.arguments.push_back(Grade(module_, *argument, door, site.call, count));
     }
     return site;
   }
@@ -197,7 +208,7 @@ SourceLine LineOf(const facts::Location* location) {
 
 facts::Grade GradedArgument::grade() const {
   facts::Grade weakest = facts::Grade::Constant;
-  for (const Level& level : levels) weakest = std::max(weakest, level.evidence->grade());
+  for (const Level& level : levels) weakest = WeakerOf(weakest, level.grade);
   return weakest;
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "metadata/grades.h"
 #include "metadata/program_graph.h"
 
 namespace bastion::tool {
@@ -23,6 +24,7 @@ struct Level {
   const facts::Evidence* evidence;
   std::vector<uint64_t> constants;
   std::vector<std::string_view> strings;
+  facts::Grade grade = facts::Grade::Unchecked;  // As it is shown.
 };
 
 struct GradedArgument {

@@ -8,7 +8,7 @@ namespace bastion::tool {
 namespace {
 
 void Count(GradeCounts& counts, facts::Grade grade, size_t times = 1) {
-  counts.counts[static_cast<size_t>(grade)] += times;
+  counts.by_strength[StrengthOf(grade)] += times;
 }
 
 size_t InputCount(const SensitiveSite& site) {
@@ -26,8 +26,7 @@ void CountArguments(const SensitiveSite& site, ArgumentCounts& counts) {
   }
   for (const GradedArgument& argument : site.arguments) {
     Count(counts.overall, argument.grade());
-    for (const Level& level : argument.levels)
-      Count(counts.levels[level.name], level.evidence->grade());
+    for (const Level& level : argument.levels) Count(counts.levels[level.name], level.grade);
   }
 }
 
@@ -126,11 +125,12 @@ std::vector<Row> GraphRows(const ProgramGraph& graph) {
 
 }  // namespace
 
-size_t GradeCounts::total() const { return std::reduce(counts.begin(), counts.end()); }
+size_t GradeCounts::total() const { return std::reduce(by_strength.begin(), by_strength.end()); }
 
-double GradeCounts::checked_share() const {
+double GradeCounts::ShareAtLeast(facts::Grade grade) const {
   if (total() == 0) return 1;
-  return static_cast<double>(total() - counts.back()) / static_cast<double>(total());
+  const size_t count = std::reduce(by_strength.begin() + StrengthOf(grade), by_strength.end());
+  return static_cast<double>(count) / static_cast<double>(total());
 }
 
 Statistics Measure(const ProgramGraph& graph, std::span<const SensitiveSite> sites) {

@@ -12,18 +12,13 @@
 
 namespace bastion::tool {
 
-inline constexpr std::array<std::string_view, 4> kGradeNames{"constant", "tracked", "input",
-                                                             "unchecked"};
-
-inline std::string_view NameOf(facts::Grade grade) {
-  return kGradeNames[static_cast<size_t>(grade)];
-}
-
 struct GradeCounts {
-  std::array<size_t, kGradeNames.size()> counts{};
+  std::array<size_t, kGrades.size()> by_strength{};
 
+  size_t of(facts::Grade grade) const { return by_strength[StrengthOf(grade)]; }
   size_t total() const;
-  double checked_share() const;  // Of those not unchecked; 1 if there are none at all.
+  // The share that has this grade or a stronger one; 1 if there are none at all.
+  double ShareAtLeast(facts::Grade grade) const;
 };
 
 struct ArgumentCounts {

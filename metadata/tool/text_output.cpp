@@ -19,7 +19,7 @@ std::string Place(const SourceLine& line) {
 }
 
 std::string Describe(const Level& level) {
-  std::string text(NameOf(level.evidence->grade()));
+  std::string text(GradeName(level.grade));
   const char* separator = " ";
   const auto add = [&](const std::string& item) { text += std::exchange(separator, ", ") + item; };
   for (const uint64_t value : level.constants) add(value < 10 ? std::to_string(value) : Hex(value));
@@ -39,7 +39,7 @@ void PrintArguments(const SensitiveSite& site, std::ostream& out) {
       out << Describe(argument.levels.front()) << '\n';
       continue;
     }
-    out << NameOf(argument.grade()) << '\n';
+    out << GradeName(argument.grade()) << '\n';
     for (const Level& level : argument.levels) {
       out << "        " << std::setw(13) << level.name << Describe(level) << '\n';
     }
@@ -122,9 +122,12 @@ void PrintFigures(std::string_view title, std::span<const FlowFigure> figures, s
 
 void PrintGrades(std::string_view label, const GradeCounts& grades, std::ostream& out) {
   out << "  " << std::left << std::setw(12) << label << std::right;
-  for (const size_t count : grades.counts) out << std::setw(11) << count;
-  out << std::setw(10) << std::fixed << std::setprecision(1) << 100 * grades.checked_share()
-      << "%\n";
+  for (const facts::Grade grade : kGrades) out << std::setw(11) << grades.of(grade);
+  out << std::fixed << std::setprecision(1);
+  for (const facts::Grade least : {facts::Grade::Input, facts::Grade::Partial}) {
+    out << std::setw(14) << 100 * grades.ShareAtLeast(least) << '%';
+  }
+  out << '\n';
 }
 
 void PrintArgumentCounts(std::string_view set, const ArgumentCounts& counts, std::ostream& out) {
@@ -134,8 +137,8 @@ void PrintArgumentCounts(std::string_view set, const ArgumentCounts& counts, std
   out << ")\n";
   if (counts.overall.total() == 0) return;
   out << std::right << std::setw(14) << "";
-  for (const std::string_view name : kGradeNames) out << std::setw(11) << name;
-  out << std::setw(11) << "checked" << '\n';
+  for (const facts::Grade grade : kGrades) out << std::setw(11) << GradeName(grade);
+  out << std::setw(15) << "fully checked" << std::setw(15) << "with partial" << '\n';
   PrintGrades("overall", counts.overall, out);
   for (const std::string_view level : {"value", "pointee", "elements"}) {
     if (counts.levels.contains(level)) PrintGrades(level, counts.levels.at(level), out);
@@ -143,7 +146,7 @@ void PrintArgumentCounts(std::string_view set, const ArgumentCounts& counts, std
 }
 
 void PrintTitle(const Module& program, std::ostream& out) {
-  out << Printable(program.name()) << ": policy version " << kPolicyVersion;
+  out << Printable(program.name()) << ": policy version " << program.policy()->version();
   if (program.map_source() == MapSource::kDerivedPolicy) {
     out << "; derived from its machine code";
   } else if (program.facts() == nullptr) {

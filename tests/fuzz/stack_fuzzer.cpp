@@ -86,7 +86,7 @@ void CheckADoor(FuzzedDataProvider& input, const Door& door, const Snapshot& sna
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(facts::DoorUse::Pack(builder, &use));
   const auto& packed = *flatbuffers::GetRoot<facts::DoorUse>(builder.GetBufferPointer());
-  const auto result = CheckDoorCall(snapshot, {door, packed, ProcessAddress(kData), true, false});
+  const auto result = CheckDoorCall(snapshot, {door, packed, ProcessAddress(kData), true});
   if (result.promise) HoldTo(*result.promise, snapshot.call, snapshot.memory);
 }
 

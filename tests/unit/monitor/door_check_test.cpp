@@ -55,8 +55,9 @@ class DoorCheckTest : public testing::Test, public FakeProcess {
     builder_.Clear();
     builder_.Finish(facts::DoorUse::Pack(builder_, &use));
     const auto& packed = *flatbuffers::GetRoot<facts::DoorUse>(builder_.GetBufferPointer());
-    return CheckDoorCall(Stop(), {*FindDoor(use.door), packed, ProcessAddress(kRecord),
-                                  through_c_library, open_world});
+    return CheckDoorCall(
+        Stop(),
+        {*FindDoor(use.door), packed, ProcessAddress(kRecord), through_c_library, {open_world}});
   }
 
   // "ok", or the position, what was expected and what was found.
