@@ -34,10 +34,12 @@ add_library(bastion_metadata STATIC
   flow_report.cpp
   libraries.cpp
   module.cpp
+  plugin_writes.cpp
   policy.cpp
   program_graph.cpp
   syscall_names.cpp
   text.cpp
+  value_names.cpp
   analysis/analyse.cpp
   analysis/binary.cpp
   analysis/call_values.cpp
@@ -53,10 +55,12 @@ add_library(bastion_metadata STATIC
   analysis/landmarks.cpp
   analysis/machine_state.cpp
   analysis/offset_tables.cpp
+  analysis/pointer_stores.cpp
   analysis/references.cpp
   analysis/stack_moves.cpp
   analysis/unwind_tables.cpp
   analysis/value_flow.cpp
+  analysis/writing_imports.cpp
   graph/automaton.cpp
   graph/call_types.cpp
   graph/edges.cpp

@@ -7,7 +7,9 @@
 
 #include "metadata/analysis/handed_functions.h"
 #include "metadata/analysis/landmarks.h"
+#include "metadata/analysis/pointer_stores.h"
 #include "metadata/analysis/stack_moves.h"
+#include "metadata/analysis/writing_imports.h"
 #include "metadata/module.h"
 
 namespace bastion {
@@ -32,11 +34,24 @@ class LateFacts {
     return *handed_;
   }
 
+  const analysis::PointerStores& pointer_stores() {
+    if (!pointer_stores_)
+      pointer_stores_ = analysis::FindPointerStores(module_.image(), module_.code());
+    return *pointer_stores_;
+  }
+
+  const std::vector<std::string_view>& writing_imports() {
+    if (!writing_imports_) writing_imports_ = analysis::FindWritingImports(module_.image());
+    return *writing_imports_;
+  }
+
  private:
   const Module& module_;
   std::optional<analysis::Landmarks> landmarks_;
   std::optional<analysis::StackMoves> stack_moves_;
   std::optional<std::vector<LinkAddress>> handed_;
+  std::optional<analysis::PointerStores> pointer_stores_;
+  std::optional<std::vector<std::string_view>> writing_imports_;
 };
 
 }  // namespace bastion

@@ -88,6 +88,17 @@ const Door* Module::DoorAt(FunctionIndex function) const {
   return found == doors_.end() ? nullptr : found->second;
 }
 
+std::vector<std::string_view> Module::SymbolsUsed() const {
+  std::vector<std::string_view> names;
+  for (const code::Import& symbol : code_.imports()) names.push_back(code_.Text(symbol.name()));
+  // glibc's lookups are only guesses, and it imports whatever it lets a program replace.
+  if (IsSystem(kind_)) return names;
+  for (const code::Name& name : SpanOf(code_.tables().lookups())) names.push_back(code_.Text(name));
+  if (facts() == nullptr) return names;
+  for (const auto* name : Items(facts()->lookups())) names.push_back(TextOf(name));
+  return names;
+}
+
 std::string Module::FunctionName(FunctionIndex function) const {
   if (const facts::Function* facts = FactsOf(function)) return Demangle(TextOf(facts->symbol()));
   std::string_view name;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "metadata/code_map.h"
@@ -58,6 +59,9 @@ class Module {
   // The door that this module exports a function as; null if none. A library that interposes on
   // the C library has doors too.
   const Door* DoorAt(FunctionIndex function) const;
+
+  // The symbols that it imports, or looks up by a constant name.
+  std::vector<std::string_view> SymbolsUsed() const;
 
   // Demangled; empty if the file does not say. Not for the hot path.
   std::string FunctionName(FunctionIndex function) const;

@@ -81,16 +81,8 @@ std::vector<CodePoint> FindContextReturns(std::span<const Member> members) {
 }
 
 bool NamesAnyOf(const Module& module, const std::unordered_set<std::string_view>& names) {
-  const CodeMap& code = module.code();
-  const auto is_named = [&](const code::Name& name) { return names.contains(code.Text(name)); };
-  if (std::ranges::any_of(code.imports(), is_named, &code::Import::name)) return true;
-  // glibc's lookups are only guesses, and it imports whatever it lets a program replace.
-  if (IsSystem(module.kind())) return false;
-  if (std::ranges::any_of(SpanOf(code.tables().lookups()), is_named)) return true;
-  if (module.facts() == nullptr) return false;
-  const auto& lookups = Items(module.facts()->lookups());
-  return std::any_of(lookups.begin(), lookups.end(),
-                     [&](const auto* name) { return names.contains(TextOf(name)); });
+  return std::ranges::any_of(module.SymbolsUsed(),
+                             [&](std::string_view name) { return names.contains(name); });
 }
 
 }  // namespace

@@ -55,11 +55,9 @@ Verdict CheckCodeConstants(const Snapshot& snapshot) {
         std::ranges::any_of(values.constants, matches)) {
       continue;
     }
-    std::string choices;
-    for (const uint64_t constant : values.constants) {
-      choices += (choices.empty() ? "" : " or ") + ShowValue(parameter.shape, constant);
-    }
-    return Verdict::Changed({i + 1, parameter.name, choices, ShowValue(parameter.shape, actual)});
+    Mismatch mismatch = ValueMismatch(call->name, parameter, values.constants, actual);
+    mismatch.position = i + 1;
+    return Verdict::Changed(std::move(mismatch));
   }
   return {};
 }

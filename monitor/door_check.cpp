@@ -5,11 +5,18 @@
 #include <algorithm>
 
 #include "metadata/text.h"
+#include "metadata/value_names.h"
 #include "monitor/damage.h"
 #include "monitor/pointee.h"
 
 namespace bastion::monitor {
 namespace {
+
+std::string ShowValue(Shape shape, uint64_t value) {
+  constexpr uint64_t kLargestDecimal = UINT32_MAX;
+  if (shape == Shape::kInt) return std::to_string(static_cast<int32_t>(value));
+  return value <= kLargestDecimal && !HasPointee(shape) ? std::to_string(value) : Hex(value);
+}
 
 // One parameter of the door, as it was passed.
 struct Passed {
@@ -26,7 +33,8 @@ class DoorCheck {
       : snapshot_(snapshot),
         call_(call),
         pointees_(snapshot.layout, snapshot.shadow,
-                  call.logging_module != nullptr ? Tree::kEntries : Tree::kBindings) {}
+                  call.logging_module != nullptr ? Tree::kEntries : Tree::kBindings,
+                  call.doubt.classes) {}
 
   ArgumentsResult Run() {
     if (call_.use.arguments() == nullptr) return {};
@@ -138,11 +146,8 @@ class DoorCheck {
       if (wanted && found && wanted != found)
         return Changed(passed, {0, {}, *wanted, *found, true});
     }
-    std::string choices;
-    for (const uint64_t each : expected) {
-      choices += (choices.empty() ? "" : " or ") + ShowValue(shape, each);
-    }
-    return Changed(passed, {0, {}, choices, ShowValue(shape, actual)});
+    const std::string_view call = CallBehind(call_.door, FindSensitiveCall(snapshot_.call.number));
+    return Changed(passed, ValueMismatch(call, passed.parameter, expected, actual));
   }
 
   Verdict Require(const Passed& passed, std::span<const uint64_t> expected, uint64_t actual) const {
@@ -230,8 +235,11 @@ class DoorCheck {
     const std::optional<DamagedValue> value = ValueIn(record);
     if (!value) return Changed(passed, ShowDamagedBytes(record));
     const Shape shape = passed.parameter.shape;
-    if (record.is_missing != 0)
-      return Changed(passed, {0, {}, kNoRecord, ShowValue(shape, value->found)});
+    if (record.is_missing != 0) {
+      Verdict verdict = Changed(passed, {}, value->found);
+      verdict.argument->expected = kNoRecord;
+      return verdict;
+    }
     // A pointer on the way to a narrow argument does not fit that argument's notation.
     if (shape == Shape::kInt && std::max(value->expected, value->found) > UINT32_MAX) {
       return Changed(passed, {0, {}, Hex(value->expected), Hex(value->found)});
@@ -323,10 +331,20 @@ class DoorCheck {
 
 }  // namespace
 
-std::string ShowValue(Shape shape, uint64_t value) {
-  constexpr uint64_t kLargestDecimal = UINT32_MAX;
-  if (shape == Shape::kInt) return std::to_string(static_cast<int32_t>(value));
-  return value <= kLargestDecimal && !HasPointee(shape) ? std::to_string(value) : Hex(value);
+Mismatch ValueMismatch(std::string_view call, const Parameter& parameter,
+                       std::span<const uint64_t> expected, uint64_t actual) {
+  const auto symbolic = [&](uint64_t value) {
+    return SymbolicValue(call, parameter.name, value).value_or(ShowValue(parameter.shape, value));
+  };
+  Mismatch mismatch{.name = parameter.name,
+                    .actual = ShowValue(parameter.shape, actual),
+                    .actual_symbolic = symbolic(actual)};
+  for (const uint64_t each : expected) {
+    const std::string separator = mismatch.expected.empty() ? "" : " or ";
+    mismatch.expected += separator + ShowValue(parameter.shape, each);
+    mismatch.expected_symbolic += separator + symbolic(each);
+  }
+  return mismatch;
 }
 
 ArgumentsResult CheckDoorCall(const Snapshot& snapshot, const DoorCall& call) {

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string_view>
 #include <vector>
 
 #include "generated/source_facts_generated.h"
@@ -34,7 +36,9 @@ struct ArgumentsResult {
 
 ArgumentsResult CheckDoorCall(const Snapshot& snapshot, const DoorCall& call);
 
-// An argument's value as a report shows it.
-std::string ShowValue(Shape shape, uint64_t value);
+// How a report shows that a parameter of `call` has none of its expected values. The mismatch has
+// no position.
+Mismatch ValueMismatch(std::string_view call, const Parameter& parameter,
+                       std::span<const uint64_t> expected, uint64_t actual);
 
 }  // namespace bastion::monitor

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "metadata/plugin_writes.h"
+
 namespace bastion::monitor {
 namespace {
 
@@ -88,17 +90,42 @@ void Layout::DropUnloaded(Memory& memory) {
 }
 
 // A library that a guest needs is as little the program's choice as those that it needs itself.
-void Layout::OpenWorld(const Module* chosen) {
+void Layout::OpenWorld(const ModulePtr& chosen) {
   stale_ = chose_code_ = true;
+  if (chosen == nullptr) {
+    loaded_foreign_plugin_ = loaded_unknown_code_ = true;
+    return;
+  }
   const auto needs_it = [&](const ModulePtr& late) {
-    return late.get() != chosen && NamesLibrary(late->image(), chosen->image().soname());
+    return late != chosen && NamesLibrary(late->image(), chosen->image().soname());
   };
-  const bool is_guest =
-      chosen != nullptr && chosen->facts() != nullptr && chosen->facts()->is_guest();
-  chose_stranger_ |= chosen == nullptr || (!is_guest && std::ranges::none_of(late_, needs_it));
+  if (std::ranges::any_of(late_, needs_it)) return;
+  loaded_foreign_plugin_ |= chosen->facts() == nullptr || !chosen->facts()->is_guest();
+  if (std::ranges::count(plugins_, chosen) == 0) plugins_.push_back(chosen);
 }
 
-std::vector<const Module*> Layout::Refresh(ModuleCache& cache) {
+void Layout::SpreadDoubt(LoadedModule& host, std::span<const ModulePtr> others,
+                         std::vector<Lowering>& lowered) const {
+  const ClassSet exposed = ExposedClasses(host.module());
+  const auto doubt = [&](ClassSet classes, const std::string& library) {
+    classes &= ~host.doubt.classes;
+    host.doubt.classes |= classes;
+    if (classes.any()) lowered.push_back({&host.module(), classes, library});
+  };
+  const auto is_plugin = [&](const ModulePtr& module) {
+    return std::ranges::count(plugins_, module) != 0;
+  };
+  if (loaded_unknown_code_) doubt(exposed, "");
+  for (const ModulePtr& other : others) {
+    if (host.doubt.classes == exposed) return;
+    // A program may find its plugin's exports by names that it computes.
+    const bool is_chosen =
+        is_plugin(other) || (other == program_ && is_plugin(host.code->module()));
+    doubt(ClassesPutInDoubt(host.module(), *other, is_chosen), other->name());
+  }
+}
+
+std::vector<Lowering> Layout::Refresh(ModuleCache& cache) {
   std::vector<ModulePtr> members{program_};
   const auto include = [&](const ModulePtr& module) {
     if (std::ranges::find(members, module) == members.end()) members.push_back(module);
@@ -112,18 +139,25 @@ std::vector<const Module*> Layout::Refresh(ModuleCache& cache) {
   graph_ = cache.Graph(members, members.size() - at_startup);
   stale_ = false;
 
-  std::vector<const Module*> opened;
+  std::ranges::for_each(plugins_, include);
+  std::vector<Lowering> lowered;
   for (LoadedModule& loaded : modules_) {
     const facts::SourceFacts* facts = loaded.module().facts();
     if (loaded.doubt.open_world || facts == nullptr) continue;
     loaded.open_world |= chose_code_ || graph_->UsesExportsOf(loaded.module());
-    if (LogsDamage(facts)) continue;
-    loaded.doubt.open_world = facts->takes_guests()
-                                  ? chose_stranger_ || graph_->UsesExportsOf(loaded.module(), true)
-                                  : loaded.open_world;
-    if (loaded.doubt.open_world) opened.push_back(&loaded.module());
+    if (LogsDamage(facts)) {
+      SpreadDoubt(loaded, members, lowered);
+      continue;
+    }
+    loaded.doubt.open_world =
+        facts->takes_guests()
+            ? loaded_foreign_plugin_ || graph_->UsesExportsOf(loaded.module(), true)
+            : loaded.open_world;
+    if (loaded.doubt.open_world) lowered.push_back({&loaded.module()});
   }
-  return opened;
+  std::erase_if(plugins_,
+                [&](const ModulePtr& plugin) { return std::ranges::count(late_, plugin) == 0; });
+  return lowered;
 }
 
 const LoadedModule* Layout::ModuleWithCodeAt(ProcessAddress address) const {

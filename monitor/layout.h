@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "metadata/grades.h"
@@ -25,6 +27,15 @@ struct LoadedModule {
   const Module& module() const { return *code->module(); }
 };
 
+// Some of a module's grades no longer hold.
+struct Lowering {
+  const Module* module;
+  // Unless the module is of policy version 1: the classes that have just fallen in doubt, and the
+  // path of the library that can write them, which is empty if that could not be analysed.
+  ClassSet classes;
+  std::string library;
+};
+
 class Layout {
  public:
   // The program comes first. A module replaces those that it overlaps.
@@ -37,10 +48,10 @@ class Layout {
   void DropUnloaded(Memory& memory);
   // The program has loaded code of its own choosing.
   // `chosen` is null if it could not be analysed.
-  void OpenWorld(const Module* chosen = nullptr);
+  void OpenWorld(const ModulePtr& chosen = nullptr);
 
-  // Brings the graph up to date, and returns the modules whose grades that has lowered.
-  std::vector<const Module*> Refresh(ModuleCache& cache);
+  // Brings the graph up to date, and returns the grades which that has lowered.
+  std::vector<Lowering> Refresh(ModuleCache& cache);
   bool stale() const { return stale_; }
   // Serves until the first refresh. It needs only the program and its loader.
   void SetFirstGraph(const GraphPtr& graph) { graph_ = startup_graph_ = graph; }
@@ -65,19 +76,24 @@ class Layout {
   bool IsConstant(ProcessAddress address, std::span<const uint8_t> bytes) const;
 
  private:
+  void SpreadDoubt(LoadedModule& host, std::span<const ModulePtr> others,
+                   std::vector<Lowering>& lowered) const;
   template <typename Predicate>
   void RemoveIf(Predicate predicate);
 
   ModulePtr program_;
   std::vector<LoadedModule> modules_;  // By address.
   std::vector<ModulePtr> late_;        // In the order of loading.
+  // What the program itself asked dlopen for. An unloaded one stays until the next refresh.
+  std::vector<ModulePtr> plugins_;
   std::optional<ProcessAddress> inherited_return_;
   RangeSet foreign_;
   GraphPtr graph_;
   GraphPtr startup_graph_;
   bool stale_ = false;
   bool chose_code_ = false;
-  bool chose_stranger_ = false;  // Some of it is no guest.
+  bool loaded_foreign_plugin_ = false;  // dlopen loaded code that is no guest.
+  bool loaded_unknown_code_ = false;    // A library could not be analysed.
 };
 
 // Whether memory holds this module's headers where the bias says.

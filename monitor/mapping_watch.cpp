@@ -58,7 +58,7 @@ Effect AddLibrary(Session& session, Layout& layout, const Syscall& call, const S
   if (!linked) return AddForeignCode(layout, call.arguments[1]);
   return [&layout, code, linked, late, chosen](uint64_t address) {
     layout.Add(code, LoadBias(*linked, ProcessAddress(address)), late);
-    if (chosen) layout.OpenWorld(code->module().get());
+    if (chosen) layout.OpenWorld(code->module());
   };
 }
 

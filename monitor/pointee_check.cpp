@@ -121,11 +121,13 @@ PointeeCheck::ClassRules PointeeCheck::RulesFor(const facts::Evidence& evidence)
     const uint8_t expected = evidence.shadow_class();
     return {ClassesServingAs(expected), shadow_is_watched(expected) ? ~ClassSet() : ClassSet()};
   }
-  const ClassSet own = ClassesOf(&evidence);
-  const ClassSet unreliable = layout_.ClassesInDoubt().set(SHADOW_CLASS_FOREIGN);
-  const bool needs_entries = evidence.needs_entries() && (own & unreliable).none();
-  return {((own | BufferClasses()) & ~unreliable).reset(SHADOW_CLASS_NONE),
-          needs_entries ? unreliable : ~ClassSet()};
+  const ClassSet listed = ClassesOf(&evidence);
+  // An entry of a class that the evidence does not list may be any module's.
+  ClassSet unreliable = in_doubt_ | (layout_.ClassesInDoubt() & ~listed);
+  unreliable.set(SHADOW_CLASS_FOREIGN);
+  const ClassSet compared = ((listed | BufferClasses()) & ~unreliable).reset(SHADOW_CLASS_NONE);
+  const bool needs_entries = evidence.needs_entries() && (listed & in_doubt_).none();
+  return {compared, needs_entries ? unreliable : ~ClassSet()};
 }
 
 std::optional<std::string> PointeeCheck::ShadowString(ProcessAddress address,

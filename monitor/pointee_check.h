@@ -18,9 +18,9 @@ inline constexpr const char* kNoRecord = "(nothing that the program put there)";
 
 class PointeeCheck {
  public:
-  // `tree` is the one in which the calling module keeps its entries.
-  PointeeCheck(const Layout& layout, ShadowTable& shadow, Tree tree)
-      : layout_(layout), shadow_(shadow), tree_(tree) {}
+  // `tree` is where the calling module keeps its entries, and `in_doubt` has its doubted classes.
+  PointeeCheck(const Layout& layout, ShadowTable& shadow, Tree tree, const ClassSet& in_doubt)
+      : layout_(layout), shadow_(shadow), tree_(tree), in_doubt_(in_doubt) {}
 
   // The mismatch has neither position nor name. `strings` may be null. A vector's own strings are
   // not looked at.
@@ -46,6 +46,7 @@ class PointeeCheck {
   const Layout& layout_;
   ShadowTable& shadow_;
   Tree tree_;
+  ClassSet in_doubt_;
   bool saw_writable_ = false;
 };
 

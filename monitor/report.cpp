@@ -43,6 +43,10 @@ Json ToJson(const ViolationGroup& group) {
           {"reason", Printable(group.reason)}};
 }
 
+std::string Shown(const std::string& plain, const std::string& symbolic) {
+  return Printable(symbolic.empty() ? plain : symbolic);
+}
+
 std::string FormatStack(const SourceStack& stack) {
   const auto frames = std::span(stack.frames).first(std::min(stack.frames.size(), kMaxShownFrames));
   size_t column = 0;
@@ -77,8 +81,8 @@ std::string FormatMessage(const Incident& incident) {
   if (incident.blocked && !incident.action.empty()) text += "; it fails with " + incident.action;
   if (const auto& argument = incident.verdict.argument) {
     const std::string quote = argument->quoted ? "\"" : "";
-    text += "\n  expected " + quote + Printable(argument->expected) + quote + ", found " + quote +
-            Printable(argument->actual) + quote;
+    text += "\n  expected " + quote + Shown(argument->expected, argument->expected_symbolic) +
+            quote + ", found " + quote + Shown(argument->actual, argument->actual_symbolic) + quote;
   }
   return text + FormatStack(incident.stack);
 }
@@ -98,7 +102,9 @@ std::string FormatLine(const Incident& incident, size_t group) {
     json.update({{"argument", argument->position},
                  {"parameter", argument->name},
                  {"expected", Printable(argument->expected)},
-                 {"actual", Printable(argument->actual)}});
+                 {"actual", Printable(argument->actual)},
+                 {"expected_text", Shown(argument->expected, argument->expected_symbolic)},
+                 {"actual_text", Shown(argument->actual, argument->actual_symbolic)}});
   }
   Json& stack = json["stack"] = Json::array();
   for (const SourceFrame& frame : incident.stack.frames) stack.push_back(ToJson(frame));

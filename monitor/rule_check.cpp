@@ -7,6 +7,7 @@
 
 #include "metadata/error.h"
 #include "metadata/facts.h"
+#include "metadata/value_names.h"
 #include "monitor/descriptor_origins.h"
 #include "monitor/rule_book.h"
 #include "monitor/ruled_arguments.h"
@@ -133,6 +134,11 @@ class RuleCheck {
                                          std::string(name) + ") breaks a rule");
     verdict.argument = Mismatch{position, name, condition.text, actual,
                                 condition.parameter.shape == Shape::kString};
+    // A mode is in octal already, in the spelling of the rules file.
+    if (std::holds_alternative<rules::NumberTest>(condition.test) && name != "mode") {
+      verdict.argument->actual_symbolic =
+          SymbolicValue(SyscallName(call_.number), name, rules::ParseNumber(actual)).value_or("");
+    }
     return verdict;
   }
 

@@ -3,27 +3,37 @@
 #include <algorithm>
 #include <csignal>
 
-#include "metadata/facts.h"
+#include "metadata/grades.h"
 #include "monitor/exit_status.h"
 
 namespace bastion::monitor {
 namespace {
 
-size_t CountClosedWorld(const facts::SourceFacts& source) {
-  const auto is_closed = [](const facts::Evidence* evidence) {
-    return evidence != nullptr && evidence->closed_world();
+size_t CountLoweredArguments(const Lowering& lowering) {
+  const auto is_lowered = [&](const facts::Evidence* level) {
+    return level != nullptr &&
+           (level->closed_world() || (ClassesOf(level) & lowering.classes).any());
   };
   size_t count = 0;
-
-  for (const facts::Binding* binding : Items(source.bindings())) {
+  for (const facts::Binding* binding : Items(lowering.module->facts()->bindings())) {
     for (const facts::DoorUse* use : Items(binding->doors())) {
       count += std::ranges::count_if(Items(use->arguments()), [&](const facts::Argument* argument) {
-        return is_closed(argument->value()) || is_closed(argument->pointee()) ||
-               is_closed(argument->elements());
+        return std::ranges::any_of(LevelsOf(*argument), is_lowered);
       });
     }
   }
   return count;
+}
+
+std::string ReasonFor(const Lowering& lowering, size_t count) {
+  const std::string arguments = std::to_string(count) + " arguments are now ";
+  if (lowering.classes.none()) {
+    return arguments + "unchecked, wholly or in part: other code may use its exports";
+  }
+  const std::string writer = lowering.library.empty() ? "a library that could not be analysed"
+                                                      : BaseName(lowering.library);
+  return (count == 1 ? "1 argument is now " : arguments) + "partial: " + writer +
+         " can write tracked memory without recording it";
 }
 
 }  // namespace
@@ -48,13 +58,12 @@ bool Session::Settle(Task& task, std::string_view context, const std::string& sy
 }
 
 void Session::RefreshGraph(Task& task) {
-  for (const Module* module : task.space->layout.Refresh(modules)) {
-    const size_t count = CountClosedWorld(*module->facts());
+  for (const Lowering& lowering : task.space->layout.Refresh(modules)) {
+    const size_t count = CountLoweredArguments(lowering);
     if (count == 0 || !options.contexts.arguments) continue;
-    reporter.Note("lowered", task.process->pid,
-                  {{"module", module->name()},
-                   {"reason", std::to_string(count) + " arguments are now unchecked, wholly or in "
-                                                      "part: other code may use its exports"}});
+    Fields fields{{"module", lowering.module->name()}, {"reason", ReasonFor(lowering, count)}};
+    if (!lowering.library.empty()) fields.emplace_back("library", lowering.library);
+    reporter.Note("lowered", task.process->pid, fields);
   }
 }
 

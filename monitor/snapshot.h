@@ -46,6 +46,9 @@ struct Mismatch {
   std::string expected;
   std::string actual;
   bool quoted = false;  // The two are the program's own text.
+  // The two with modes in octal and flags by name; empty where that makes no difference.
+  std::string expected_symbolic;
+  std::string actual_symbolic;
 };
 
 struct Verdict {

@@ -113,8 +113,10 @@ class TableReader {
     const Elf64_Sym symbol = SymbolAt(index);
     const uint16_t version = ReadAt<uint16_t>(symbol_versions_, index * 2).value_or(0);
     const auto found = versions_.find(version & kVersionIndexMask);
+    const int type = ELF64_ST_TYPE(symbol.st_info);
     return {String(symbol.st_name), found == versions_.end() ? 0 : found->second,
-            LinkAddress(symbol.st_value), ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC};
+            LinkAddress(symbol.st_value), type == STT_GNU_IFUNC,
+            symbol.st_shndx == SHN_UNDEF && type != STT_OBJECT && type != STT_TLS};
   }
 
   uint32_t Import(uint64_t index) {

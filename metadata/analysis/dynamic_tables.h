@@ -17,6 +17,7 @@ struct DynamicSymbol {
   uint32_t version = 0;  // HashName of the version; 0 for none.
   LinkAddress address;
   bool is_resolver = false;
+  bool may_be_foreign_code = false;  // Another module defines it, and it is not known to be data.
 };
 
 // A word of the global offset table, which only the loader writes.

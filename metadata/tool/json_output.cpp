@@ -83,6 +83,21 @@ Json ToJson(const ProgramGraph& graph, const SensitiveSite& site) {
   return object;
 }
 
+Json ExposedMemoryOf(const Module& program) {
+  Json list = Json::array();
+  if (program.facts() == nullptr) return list;
+  for (const facts::ExposedMemory* memory : Items(program.facts()->exposed())) {
+    Json exports = Json::array();
+    for (const uint32_t index : Items(memory->exports()))
+      exports.push_back(TextOf(program.facts()->exports()->Get(index)));
+    list.push_back({{"name", TextOf(memory->name())},
+                    {"class", memory->shadow_class()},
+                    {"passed", memory->is_passed()},
+                    {"exports", std::move(exports)}});
+  }
+  return list;
+}
+
 Json ReachableCalls(const ProgramGraph& graph) {
   const CallTypes types = graph.FindCallTypes();
   Json calls = Json::array();
@@ -156,6 +171,7 @@ void ShowAsJson(const ProgramGraph& graph, std::span<const SensitiveSite> sites,
   }
   document["sites"] = Json::array();
   for (const SensitiveSite& site : sites) document["sites"].push_back(ToJson(graph, site));
+  document["exposed"] = ExposedMemoryOf(graph.program());
   document["reachable_calls"] = ReachableCalls(graph);
   Print(document, out);
 }

@@ -9,6 +9,7 @@
 #include "metadata/rules/names.h"
 #include "metadata/sorted.h"
 #include "metadata/text.h"
+#include "metadata/value_names.h"
 
 namespace bastion::tool {
 namespace {
@@ -49,9 +50,12 @@ facts::Grade ShownGrade(const Module& module, const facts::Evidence& evidence) {
 GradedArgument Grade(const Module& module, const facts::Argument& argument, const Door& door,
                      const SensitiveCall* call, unsigned count) {
   const auto& constants = Items(argument.constants());
+  const Parameter parameter = ParameterOf(door, call, argument.parameter(), count);
   GradedArgument graded{argument.parameter() + 1U,
-                        ParameterOf(door, call, argument.parameter(), count).name,
-                        {{"value", argument.value(), {constants.begin(), constants.end()}}}};
+                        parameter.name,
+                        {{"value", argument.value(), {constants.begin(), constants.end()}}},
+                        parameter.shape,
+                        CallBehind(door, call)};
   // A derived policy compares a string by its content, wherever it lies.
   if (argument.value()->grade() == facts::Grade::Unchecked &&
       Items(argument.strings()).size() != 0) {

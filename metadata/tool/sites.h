@@ -31,6 +31,8 @@ struct GradedArgument {
   unsigned position;  // Among the door's parameters, from 1.
   std::string_view name;
   std::vector<Level> levels;
+  Shape shape;
+  std::string_view call;  // The one that gives its flags their names.
 
   facts::Grade grade() const;  // That of its weakest level.
   // As text; empty unless it is one of a few known numbers or strings.

@@ -1,15 +1,18 @@
 #include <algorithm>
 #include <iomanip>
+#include <set>
 #include <string>
 
 #include "metadata/facts.h"
 #include "metadata/text.h"
 #include "metadata/tool/output.h"
+#include "metadata/tool/wrapping.h"
+#include "metadata/value_names.h"
 
 namespace bastion::tool {
 namespace {
 
-constexpr size_t kLineWidth = 100;
+constexpr size_t kGradeColumn = 21;
 constexpr size_t kMaxCallersShown = 8;
 
 std::string Place(const SourceLine& line) {
@@ -18,30 +21,52 @@ std::string Place(const SourceLine& line) {
   return Printable(line.function.empty() ? file : line.function + " at " + file);
 }
 
-std::string Describe(const Level& level) {
+std::string Padded(std::string text, size_t width) {
+  text.resize(std::max(text.size() + 1, width), ' ');
+  return text;
+}
+
+std::string ShowConstant(const GradedArgument& argument, uint64_t value) {
+  if (auto symbolic = SymbolicValue(argument.call, argument.name, value)) return *symbolic;
+  if (argument.shape == Shape::kInt) return std::to_string(static_cast<int32_t>(value));
+  if (value == 0 && HasPointee(argument.shape)) return "NULL";
+  return value <= UINT32_MAX ? std::to_string(value) : Hex(value);
+}
+
+std::string Describe(const GradedArgument& argument, const Level& level) {
   std::string text(GradeName(level.grade));
+  if (level.evidence->closed_world()) text += '*';
   const char* separator = " ";
-  const auto add = [&](const std::string& item) { text += std::exchange(separator, ", ") + item; };
-  for (const uint64_t value : level.constants) add(value < 10 ? std::to_string(value) : Hex(value));
+  const auto add = [&](const std::string& item) {
+    text += std::exchange(separator, " or ") + item;
+  };
+  for (const uint64_t value : level.constants) add(ShowConstant(argument, value));
   for (const std::string_view string : level.strings) add('"' + Printable(string) + '"');
   const std::string reason = Printable(TextOf(level.evidence->reason()));
   if (!reason.empty()) text += ": " + reason;
   const std::string where = Place(LineOf(level.evidence->where()));
   if (!where.empty()) text += " (" + where + ")";
-  if (level.evidence->closed_world()) text += " [while no other module uses this one's exports]";
   return text;
+}
+
+std::string_view LabelOf(const Level& level) {
+  if (level.name == "value") return "pointer";
+  return level.name == "pointee" ? "contents" : "strings";
 }
 
 void PrintArguments(const SensitiveSite& site, std::ostream& out) {
   for (const GradedArgument& argument : site.arguments) {
-    out << "    " << argument.position << ' ' << std::left << std::setw(15) << argument.name;
+    const std::string lead =
+        Padded("    " + std::to_string(argument.position) + " " + std::string(argument.name),
+               kGradeColumn);
     if (argument.levels.size() == 1) {
-      out << Describe(argument.levels.front()) << '\n';
+      PrintWrapped(out, lead, Describe(argument, argument.levels.front()), 2);
       continue;
     }
-    out << GradeName(argument.grade()) << '\n';
+    out << lead << GradeName(argument.grade()) << '\n';
     for (const Level& level : argument.levels) {
-      out << "        " << std::setw(13) << level.name << Describe(level) << '\n';
+      PrintWrapped(out, Padded("        " + std::string(LabelOf(level)), kGradeColumn),
+                   Describe(argument, level), 2);
     }
   }
   if (!site.arguments.empty() || (site.call != nullptr && site.Parameters().empty())) return;
@@ -55,31 +80,57 @@ void PrintArguments(const SensitiveSite& site, std::ostream& out) {
 }
 
 void PrintHolder(const Holder& holder, std::ostream& out) {
-  out << "    in " << Printable(holder.function);
-  if (!holder.is_reachable) out << ", which is not reachable";
-  if (holder.is_address_taken) out << ", whose address is taken";
-  out << '\n';
+  std::string title = Printable(holder.function);
+  if (!holder.is_reachable) title += ", which is not reachable";
+  if (holder.is_address_taken) title += ", whose address is taken";
+  PrintWrapped(out, "    in ", title);
   const size_t shown = std::min(holder.callers.size(), kMaxCallersShown);
   for (const Caller& caller : std::span(holder.callers).first(shown)) {
-    out << "      called " << (caller.edge == Edge::kDirect ? "directly" : "by pointer") << " from "
-        << Place(caller.where) << '\n';
+    const std::string how = caller.edge == Edge::kDirect ? "directly" : "by pointer";
+    PrintWrapped(out, "      called ", how + " from " + Place(caller.where));
   }
   if (shown < holder.callers.size()) {
     out << "      and from " << holder.callers.size() - shown << " more; --json lists them\n";
   }
   if (holder.untyped_callers != 0) {
-    out << "      untyped calls that may lead to it: " << holder.untyped_callers << '\n';
+    out << "      may be called by a pointer of unknown type from " << holder.untyped_callers
+        << (holder.untyped_callers == 1 ? " place\n" : " places\n");
   }
 }
 
 void PrintSite(const ProgramGraph& graph, const SensitiveSite& site, std::ostream& out) {
-  const std::string_view call = site.call != nullptr ? site.call->name : "a computed call";
-  out << "\n  " << call;
-  if (site.door != call)
-    out << " through " << (site.door.empty() ? "a syscall instruction" : site.door);
-  out << (site.is_indirect ? ", by pointer, in " : " in ") << Place(site.where) << '\n';
+  std::string title(site.call != nullptr ? site.call->name : "a call by number");
+  if (site.door != title)
+    title += " through " + (site.door.empty() ? "a syscall instruction" : site.door);
+  title += (site.is_indirect ? ", by pointer, in " : " in ") + Place(site.where);
+  out << '\n';
+  PrintWrapped(out, "  ", title, kGradeColumn);
   PrintArguments(site, out);
   for (const Holder& holder : FindHolders(graph, site)) PrintHolder(holder, out);
+}
+
+void PrintLegend(const Module& program, std::ostream& out) {
+  out << "\nThe grade of an argument says where a change to it is caught\n"
+         "  constant   always\n"
+         "  tracked    anywhere between the program's own constants and the call\n"
+         "  input      anywhere between the named place, where it came in, and the call\n"
+         "  partial    only from the named place on, or except in the named memory\n"
+         "  unchecked  never, for the reason given\n";
+  if (program.facts() != nullptr && !LogsDamage(program.facts())) {
+    out << "  A grade with * holds only while no other code uses this program's exports.\n";
+  }
+}
+
+void PrintExposedMemory(const Module& program, std::ostream& out) {
+  if (program.facts() == nullptr) return;
+  std::set<std::string> names;
+  for (const facts::ExposedMemory* memory : Items(program.facts()->exposed()))
+    names.insert(Printable(TextOf(memory->name())));
+  if (names.empty()) return;
+  out << "\nTracked memory that plugins may reach: " << names.size()
+      << "\n  It is no longer compared once a plugin from another compiler is loaded that can "
+         "write it.\n";
+  for (const std::string& name : names) PrintWrapped(out, "    ", name, 2);
 }
 
 void PrintCalls(std::string_view title, const SyscallSet& calls, std::ostream& out) {
@@ -91,17 +142,10 @@ void PrintCalls(std::string_view title, const SyscallSet& calls, std::ostream& o
     if (calls[number]) names.push_back(SyscallName(number) + (is_default ? "*" : ""));
   }
   std::ranges::sort(names);
-  out << "  " << title << " (" << names.size() << ")";
-  size_t column = kLineWidth;
-  for (const std::string& name : names) {
-    if (column + 1 + name.size() > kLineWidth) {
-      out << "\n   ";
-      column = 3;
-    }
-    out << ' ' << name;
-    column += 1 + name.size();
-  }
-  out << '\n';
+  out << "  " << title << " (" << names.size() << ")\n";
+  std::string list;
+  for (const std::string& name : names) list += (list.empty() ? "" : " ") + name;
+  PrintWrapped(out, "    ", list);
 }
 
 void PrintRows(std::string_view title, std::span<const Row> rows, std::ostream& out) {
@@ -146,13 +190,14 @@ void PrintArgumentCounts(std::string_view set, const ArgumentCounts& counts, std
 }
 
 void PrintTitle(const Module& program, std::ostream& out) {
-  out << Printable(program.name()) << ": policy version " << program.policy()->version();
+  std::string title =
+      Printable(program.name()) + ": policy version " + std::to_string(program.policy()->version());
   if (program.map_source() == MapSource::kDerivedPolicy) {
-    out << "; derived from its machine code";
+    title += "; derived from its machine code";
   } else if (program.facts() == nullptr) {
-    out << "; bastion-cc linked it but compiled none of it";
+    title += "; bastion-cc linked it but compiled none of it";
   }
-  out << '\n';
+  PrintWrapped(out, "", title, 2);
 }
 
 }  // namespace
@@ -162,9 +207,10 @@ void ShowAsText(const ProgramGraph& graph, std::span<const SensitiveSite> sites,
   PrintTitle(graph.program(), out);
   out << "\nModules\n";
   for (const ModulePtr& module : graph.modules()) {
-    out << "  " << std::left << std::setw(20) << NameOf(module->map_source())
-        << Printable(module->name()) << '\n';
+    PrintWrapped(out, Padded("  " + std::string(NameOf(module->map_source())), kGradeColumn + 1),
+                 Printable(module->name()));
   }
+  PrintLegend(graph.program(), out);
   const size_t hidden =
       with_files ? 0 : std::ranges::count_if(sites, &SensitiveSite::is_in_files_set);
   out << "\nSensitive sites: " << sites.size() - hidden;
@@ -173,6 +219,7 @@ void ShowAsText(const ProgramGraph& graph, std::span<const SensitiveSite> sites,
   for (const SensitiveSite& site : sites) {
     if (with_files || !site.is_in_files_set()) PrintSite(graph, site, out);
   }
+  PrintExposedMemory(graph.program(), out);
   const CallTypes types = graph.FindCallTypes();
   out << "\nReachable system calls: " << graph.reachable_syscalls().count() << " (* in @default)\n";
   PrintCalls("Only directly", types.direct & ~types.indirect, out);

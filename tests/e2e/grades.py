@@ -22,7 +22,7 @@ def assert_well_graded(workspace, program):
     for call, argument in unchecked:
         assert argument["name"] not in {*IDS, "prot"}, argument
         assert (call, argument["name"]) != ("execve", "path"), argument
+    for _, argument in arguments:
         levels = [argument[name] for name in ("value", "pointee", "elements") if name in argument]
-        assert all(
-            each["reason"] and each["line"] for each in levels if each["grade"] == "unchecked"
-        )
+        weak = [each for each in levels if each["grade"] in ("partial", "unchecked")]
+        assert all(each.get("reason") and each.get("line") for each in weak), argument

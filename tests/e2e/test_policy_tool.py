@@ -24,6 +24,7 @@ int main(void) {
 """
 CHMOD_LINE = 8
 FIRST_CALL_LINE = 13
+TERMINAL_WIDTH = 100
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +52,16 @@ def test_show_gives_each_site_its_line_callers_and_grades(workspace, program):
 
     [listen] = [site for site in sites if site["syscall"] == "listen"]
     assert (listen["function"], listen["compiled"]) == ("foreign", False)
+
+
+def test_show_is_plain_and_fits_a_terminal(workspace, program):
+    name = "n" * 150
+    (workspace.path / name).write_bytes(program.read_bytes())
+    output = workspace.run(POLICY, "show", "--files", name).assert_ok().stdout
+    assert max(len(line) for line in output.splitlines()) <= TERMINAL_WIDTH
+    assert name in "".join(output.split())
+    for words in ("policy version 2", "constant 0600", "constant PROT_READ"):
+        assert words in " ".join(output.split())
 
 
 def test_show_gives_reachable_calls_their_call_types(workspace, program):

@@ -195,6 +195,10 @@ def test_a_minimum_grade_is_met_by_the_analysis_or_by_a_slot(run):
     assert lines(run([rule, 'call = "chmod"\n' + PUBLIC], *errands)) == ["ok", "ok", "EPERM"]
 
 
+def test_partial_is_a_minimum_grade_that_stronger_ones_meet(run):
+    assert lines(run('call = "chmod"\nmin_grade = "partial"\n' + FAILS, "ChmodFixed", "")) == ["ok"]
+
+
 def test_a_filled_template_survives_a_rebuild(workspace, program, tree):
     template = workspace.run(POLICY, "template", program).assert_ok().stdout
     rules = {(rule["call"], rule.get("function")) for rule in tomllib.loads(template)["rule"]}

@@ -3,6 +3,7 @@
 
 #include "metadata/analysis/analyse.h"
 #include "metadata/error.h"
+#include "metadata/late_facts.h"
 #include "tests/fuzz/ask_graph.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -14,6 +15,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   } catch (const bastion::Error&) {
     return 0;
   }
-  bastion::AskGraph(bastion::Module::Load(std::move(*image), nullptr));
+  const bastion::ModulePtr module = bastion::Module::Load(std::move(*image), nullptr);
+  bastion::AskGraph(module);
+  module->late().writing_imports();
+  module->late().pointer_stores();
   return 0;
 }

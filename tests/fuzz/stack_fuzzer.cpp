@@ -56,7 +56,15 @@ void Fill(FuzzedDataProvider& input, FakeProcess& process) {
     const uint64_t word = next();
     process.source.PutWords(address, {word});
     const uint64_t shadow = input.ConsumeBool() ? next() : word;
-    process.PutShadow(address, &shadow, sizeof shadow, ~input.ConsumeIntegral<uint8_t>());
+    process.PutShadow(address, &shadow, sizeof shadow, ~input.ConsumeIntegral<uint8_t>(),
+                      input.ConsumeBool() ? SHADOW_ENTRIES_ROOT : SHADOW_TOP_OFFSET);
+  }
+  if (input.ConsumeBool()) {
+    shadow_damage record{};
+    input.ConsumeData(&record, sizeof record);
+    record.module = process.AddressOf("main");
+    process.LogDamage(record);
+    if (input.ConsumeBool()) process.SetDamageCount(next());
   }
   if (input.ConsumeBool()) {
     const uint64_t entry = input.ConsumeBool()
@@ -69,7 +77,9 @@ void Fill(FuzzedDataProvider& input, FakeProcess& process) {
 void CheckADoor(FuzzedDataProvider& input, const Door& door, const Snapshot& snapshot) {
   const auto evidence = [&] {
     auto made = std::make_unique<facts::EvidenceT>();
-    made->grade = static_cast<facts::Grade>(input.ConsumeIntegralInRange(0, 3));
+    made->grade = static_cast<facts::Grade>(input.ConsumeIntegralInRange(0, 4));
+    made->classes = {input.ConsumeIntegral<uint8_t>()};
+    made->needs_entries = input.ConsumeBool();
     made->shadow_class = ~input.ConsumeIntegral<uint8_t>();
     return made;
   };
@@ -86,7 +96,10 @@ void CheckADoor(FuzzedDataProvider& input, const Door& door, const Snapshot& sna
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(facts::DoorUse::Pack(builder, &use));
   const auto& packed = *flatbuffers::GetRoot<facts::DoorUse>(builder.GetBufferPointer());
-  const auto result = CheckDoorCall(snapshot, {door, packed, ProcessAddress(kData), true});
+  DoorCall call{door, packed, ProcessAddress(kData), true};
+  if (input.ConsumeBool()) call.logging_module = &snapshot.layout.program();
+  call.stamp_shows_damage = input.ConsumeBool();
+  const auto result = CheckDoorCall(snapshot, call);
   if (result.promise) HoldTo(*result.promise, snapshot.call, snapshot.memory);
 }
 

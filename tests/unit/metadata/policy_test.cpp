@@ -92,6 +92,12 @@ TEST_F(Policies, AnotherVersionIsNamed) {
   EXPECT_THAT(LoadError(file).what(), HasSubstr("version 99"));
 }
 
+TEST_F(Policies, TheOldestVersionIsStillRead) {
+  std::vector<uint8_t> file = SmallProgram();
+  file[policy_ + offsetof(PolicyHeader, version)] = kOldestPolicyVersion;
+  EXPECT_EQ(Module::LoadProtected(ElfImage::FromBytes(file, "old"))->policy()->version(), 1U);
+}
+
 TEST_F(Policies, ChangedCodeDoesNotMatch) {
   std::vector<uint8_t> file = SmallProgram();
   file[text_ + 5] ^= 1;

@@ -46,7 +46,8 @@ class DoorCheckTest : public testing::Test, public FakeProcess {
 
   void Store(uint64_t address, const void* data, size_t size, uint8_t shadow_class = kClass) {
     source.Put(address, data, size);
-    PutShadow(address, data, size, shadow_class);
+    PutShadow(address, data, size, shadow_class,
+              logging_module != nullptr ? SHADOW_ENTRIES_ROOT : SHADOW_TOP_OFFSET);
   }
   void StoreText(uint64_t address, const char* text) { Store(address, text, strlen(text) + 1); }
   void Corrupt(uint64_t address, const char* text) { source.Put(address, text, strlen(text) + 1); }
@@ -55,9 +56,8 @@ class DoorCheckTest : public testing::Test, public FakeProcess {
     builder_.Clear();
     builder_.Finish(facts::DoorUse::Pack(builder_, &use));
     const auto& packed = *flatbuffers::GetRoot<facts::DoorUse>(builder_.GetBufferPointer());
-    return CheckDoorCall(
-        Stop(),
-        {*FindDoor(use.door), packed, ProcessAddress(kRecord), through_c_library, {open_world}});
+    return CheckDoorCall(Stop(), {*FindDoor(use.door), packed, ProcessAddress(kRecord),
+                                  through_c_library, doubt, logging_module, stamp_shows_damage});
   }
 
   // "ok", or the position, what was expected and what was found.
@@ -70,7 +70,9 @@ class DoorCheckTest : public testing::Test, public FakeProcess {
 
   facts::DoorUseT use;
   bool through_c_library = true;
-  bool open_world = false;
+  Doubt doubt;
+  const Module* logging_module = nullptr;
+  bool stamp_shows_damage = false;
 
  private:
   flatbuffers::FlatBufferBuilder builder_;
@@ -111,7 +113,7 @@ TEST_F(DoorCheckTest, ClosedWorldEvidenceLapses) {
   Pass(0, 5, 0).value->closed_world = true;
   Bind(0, {6, 5});
   EXPECT_EQ(Check(), "1: 6 -> 5");
-  open_world = true;
+  doubt.open_world = true;
   EXPECT_EQ(Check(), "ok");
 }
 
@@ -217,6 +219,120 @@ TEST_F(DoorCheckTest, ShellsChildIsHeldToTheCommand) {
   EXPECT_TRUE(HoldTo(promise, execve, Stop().memory).passed());
   Corrupt(kHeap, "true");
   EXPECT_EQ(HoldTo(promise, execve, Stop().memory).argument.value().actual, "true");
+}
+
+TEST_F(DoorCheckTest, ModeIsAlsoShownInOctal) {
+  Call("chmod", SYS_chmod);
+  Pass(1, 0600, 1);
+  registers.rsi = 04755;
+  EXPECT_EQ(Check(), "2: 384 -> 2541");
+  EXPECT_EQ(Run().verdict.argument.value().expected_symbolic, "0600");
+  EXPECT_EQ(Run().verdict.argument.value().actual_symbolic, "04755");
+}
+
+// The caller is a module of policy version 2.
+class LoggedDamageTest : public DoorCheckTest {
+ protected:
+  LoggedDamageTest() { logging_module = &layout.program(); }
+
+  facts::EvidenceT& PassPath() {
+    Call("chmod", SYS_chmod);
+    facts::ArgumentT& path = Pass(0, kHeap, 0);
+    path.value->grade = Grade::Unchecked;
+    path.pointee = Graded(Grade::Partial);
+    path.pointee->classes = {kClass};
+    StoreText(kHeap, "/srv");
+    return *path.pointee;
+  }
+
+  shadow_damage Damage(uint8_t shadow_class, const void* expected, const void* found,
+                       uint8_t size) {
+    stamp_shows_damage = true;
+    shadow_damage record{.module = AddressOf("main"), .shadow_class = shadow_class, .size = size};
+    std::memcpy(record.expected, expected, size);
+    std::memcpy(record.found, found, size);
+    return record;
+  }
+
+  shadow_damage ChangedInt(uint8_t shadow_class, int expected, int found) {
+    shadow_damage record = Damage(shadow_class, &expected, &found, sizeof found);
+    record.is_value = 1;
+    return record;
+  }
+};
+
+TEST_F(LoggedDamageTest, OnlyTheCallersOwnDamageInAListedClassCounts) {
+  Call("setuid", SYS_setuid);
+  Pass(0, 0, 0).value->classes = {kClass};
+  LogDamage(ChangedInt(kClass + 1, 5, 0));
+  shadow_damage of_another_module = ChangedInt(kClass, 6, 0);
+  of_another_module.module = kHeap;
+  LogDamage(of_another_module);
+  EXPECT_EQ(Check(), "ok");
+  LogDamage(ChangedInt(kClass, 33, 0));
+  EXPECT_EQ(Check(), "1: 33 -> 0");
+  doubt.classes.set(kClass);
+  EXPECT_EQ(Check(), "ok");
+  EXPECT_TRUE(shadow.saw_unwatched());
+}
+
+TEST_F(LoggedDamageTest, ArgumentThatHasTheFoundValueIsNamed) {
+  Call("setreuid", SYS_setreuid);
+  Pass(0, 33, 0).value->classes = {kClass};
+  Pass(1, 0, 1).value->classes = {kClass};
+  LogDamage(ChangedInt(kClass, 33, 0));
+  EXPECT_EQ(Check(), "2: 33 -> 0");
+}
+
+TEST_F(LoggedDamageTest, BytesAreShownAsTextOrInHex) {
+  PassPath();
+  const auto check_with = [&](const shadow_damage& record) {
+    SetDamageCount(0);
+    LogDamage(record);
+    return Check();
+  };
+  shadow_damage record = Damage(kClass, "/a\0x", "/b\0y", 4);
+  EXPECT_EQ(check_with(record), "1: /a -> /b");
+  EXPECT_EQ(check_with(Damage(kClass, "a\0x", "a\0y", 3)), "1: 610078 -> 610079");
+  record.is_missing = 1;
+  record.size = UINT8_MAX;
+  EXPECT_EQ(check_with(record), "1: (nothing that the program put there) -> /b");
+  Corrupt(kHeap, "/etc");
+  EXPECT_EQ(Check(), "1: /srv -> /etc");
+}
+
+TEST_F(LoggedDamageTest, LostRecordsFailEveryLevelThatHasClasses) {
+  facts::EvidenceT& contents = PassPath();
+  for (int i = 0; i < SHADOW_MOST_DAMAGE; ++i) LogDamage(ChangedInt(kClass + 1, 1, 2));
+  EXPECT_EQ(Check(), "ok");
+  SetDamageCount(UINT64_MAX);
+  EXPECT_TRUE(Run().verdict.violated());
+  contents.classes.clear();
+  EXPECT_EQ(Check(), "ok");
+}
+
+TEST_F(LoggedDamageTest, BufferClassesAreComparedWhetherListedOrNot) {
+  PassPath();
+  Store(kHeap, "/srv", 5, SHADOW_FIRST_BLOCK);
+  Corrupt(kHeap, "/etc");
+  EXPECT_EQ(Check(), "1: /srv -> /etc");
+  doubt.classes.set(SHADOW_FIRST_BLOCK);
+  EXPECT_EQ(Check(), "ok");
+}
+
+TEST_F(LoggedDamageTest, MissingEntryFailsOnlyIfAllOriginsAreKnown) {
+  facts::EvidenceT& contents = PassPath();
+  Store(kHeap, "/srv", 5, SHADOW_CLASS_NONE);
+  EXPECT_EQ(Check(), "ok");
+  EXPECT_TRUE(shadow.saw_unwatched());
+  contents.needs_entries = true;
+  EXPECT_EQ(Check(), "1: (nothing that the program put there) -> /srv");
+  Store(kHeap, "/srv", 5, SHADOW_CLASS_FOREIGN);
+  EXPECT_EQ(Check(), "ok");
+  Store(kHeap, "/srv", 5, kClass + 1);
+  EXPECT_TRUE(Run().verdict.violated());
+  doubt.classes.set(kClass);
+  EXPECT_EQ(Check(), "ok");
 }
 
 }  // namespace

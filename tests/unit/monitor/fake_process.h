@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <initializer_list>
 #include <map>
@@ -99,14 +100,26 @@ class FakeProcess {
   }
 
   // Writes the shadow of some bytes, as the runtime would.
-  void PutShadow(uint64_t address, const void* data, size_t size, uint8_t shadow_class) {
+  void PutShadow(uint64_t address, const void* data, size_t size, uint8_t shadow_class,
+                 int64_t root = SHADOW_TOP_OFFSET) {
     for (const uint8_t value : std::span(static_cast<const uint8_t*>(data), size)) {
-      const uint32_t directory = UnitAt(shadow_top_entry(address), SHADOW_DIRECTORY_UNITS);
+      const uint32_t directory = UnitAt(shadow_root_entry(root, address), SHADOW_DIRECTORY_UNITS);
       const uint32_t leaf = UnitAt(shadow_directory_entry(directory, address), SHADOW_LEAF_UNITS);
       const uint64_t place = table.base.value() + shadow_value_offset(leaf, address++);
       source.Put(place, &value, 1);
       source.Put(place + SHADOW_PAGE_SIZE, &shadow_class, 1);
     }
+  }
+
+  // Appends a record to the damage log, as the runtime would.
+  void LogDamage(const shadow_damage& record) {
+    source.Put(table.base.value() + SHADOW_DAMAGE_OFFSET + (damage_count_ * sizeof record), &record,
+               sizeof record);
+    SetDamageCount(damage_count_ + 1);
+  }
+  void SetDamageCount(uint64_t count) {
+    damage_count_ = count;
+    source.PutWords(table.base.value() + offsetof(shadow_header, damage_count), {count});
   }
 
   const Snapshot& Stop() {
@@ -135,6 +148,7 @@ class FakeProcess {
   }
 
   std::map<uint64_t, uint32_t> units_;
+  uint64_t damage_count_ = 0;
   uint32_t next_unit_ = SHADOW_FIRST_FREE_UNIT;
   std::optional<Snapshot> snapshot_;
 };

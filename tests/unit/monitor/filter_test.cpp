@@ -120,7 +120,8 @@ class GuardTest : public testing::Test {
     Memory memory;
     memory.Begin(source);
     const SyscallSet unwatched = SyscallSet().set(SYS_mkdir);
-    const Ruling ruling = Guard({{number, arguments}, space, memory, nullptr, unwatched, false});
+    const Ruling ruling = Guard(
+        {{number, arguments}, space, memory, nullptr, unwatched, false, Tracee(0), releases_table});
     if (ruling.action == Ruling::Action::kRefuse) return strerrorname_np(ruling.error);
     return ruling.action == Ruling::Action::kProceed ? "proceed" : "violation";
   }
@@ -133,6 +134,7 @@ class GuardTest : public testing::Test {
 
   FakeMemory source;
   AddressSpace space;
+  bool releases_table = false;
 };
 
 TEST_F(GuardTest, TheTableStaysAsItIs) {
@@ -147,6 +149,14 @@ TEST_F(GuardTest, TheTableStaysAsItIs) {
   EXPECT_EQ(Rule(SYS_mremap, {4096, 4096, 4096, MREMAP_FIXED, kTable}), "violation");
   EXPECT_EQ(Rule(SYS_shmat, {1, kTable, SHM_REMAP}), "violation");
   EXPECT_EQ(Rule(SYS_arch_prctl, {ARCH_SET_GS, kTable}), "violation");
+}
+
+TEST_F(GuardTest, OnlyTheRuntimeGivesTableMemoryBack) {
+  const Place in_a_library{};
+  EXPECT_FALSE(ReleasesTable({SYS_munmap, {kTable, 4096}}, space, nullptr));
+  EXPECT_FALSE(ReleasesTable({SYS_munmap, {kTable, 4096}}, space, &in_a_library));
+  releases_table = true;
+  EXPECT_EQ(Rule(SYS_munmap, {kTable, 4096}), "proceed");
 }
 
 TEST_F(GuardTest, WaysAroundTheMonitorLookUnavailable) {

@@ -1,0 +1,116 @@
+#include "metadata/plugin_writes.h"
+
+#include "runtime-lib/shadow_layout.h"
+#include "tests/unit/metadata/fixture.h"
+
+namespace bastion::test {
+namespace {
+
+// The host hands plugins a struct conf, a text and a socket address. Its exports lead to more.
+constexpr std::string_view kPluginHeader = R"(
+  #include <dlfcn.h>
+  #include <stdio.h>
+  #include <string.h>
+  struct conf { long first; long requests; int mode; int spare[61]; long last; };
+  extern int exported_uid;
+  int *find_gid(void);
+)";
+
+enum ExposedClass : uint8_t { kMode = 1, kText, kAddress, kUid, kGid };
+
+class PluginWrites : public Workshop {
+ protected:
+  static facts::SourceFactsT HostFacts() {
+    facts::SourceFactsT facts;
+    facts.entries_version = SHADOW_ENTRIES_VERSION;
+    facts.exports = {"exported_uid", "find_gid"};
+    const auto expose = [&](facts::ExposedMemoryT memory) {
+      facts.exposed.push_back(std::make_unique<facts::ExposedMemoryT>(std::move(memory)));
+    };
+    expose(
+        {.shadow_class = kMode, .is_passed = true, .size = 4, .offsets = {16}, .strides = {272}});
+    expose({.shadow_class = kText, .is_passed = true, .is_text = true});
+    expose({.shadow_class = kAddress, .is_passed = true});
+    expose({.shadow_class = kUid, .size = 4, .offsets = {0}, .strides = {0}, .variable = 1});
+    expose({.shadow_class = kGid, .exports = {1}, .size = 4, .offsets = {0}, .strides = {0}});
+    return facts;
+  }
+
+  // The names of what a plugin with this code puts in doubt.
+  std::string Doubted(const std::string& code, const std::string& flags = "",
+                      bool is_chosen = true) const {
+    const ModulePtr plugin =
+        Analysed("plugin.c", std::string(kPluginHeader) + code, "-shared -fPIC " + flags);
+    const ClassSet classes = ClassesPutInDoubt(*host_, *plugin, is_chosen);
+    std::string names;
+    size_t shadow_class = kMode;
+    for (const std::string name : {"mode", "text", "address", "uid", "gid"}) {
+      if (classes[shadow_class++]) names += (names.empty() ? "" : " ") + name;
+    }
+    return names;
+  }
+
+  const ModulePtr host_ = Protected("host.c", "int main() {}", "", {}, HostFacts());
+};
+
+TEST_F(PluginWrites, ReadingAndWritingItsOwnMemoryIsHarmless) {
+  const std::string code = R"(
+    static int calls;
+    int run(struct conf *conf, const char *text) {
+      volatile int copy = conf->mode + exported_uid;
+      fprintf(stderr, "%d %zu", copy, strlen(text));
+      return ++calls;
+    })";
+  EXPECT_EQ(Doubted(code), "");
+  EXPECT_EQ(Doubted(code, "-O0"), "");
+  EXPECT_EQ(Doubted("__thread int depth; void run(void) { ++depth; }", "-ftls-model=initial-exec"),
+            "");
+}
+
+TEST_F(PluginWrites, StoreReachesOnlyTheFieldAtItsDisplacement) {
+  EXPECT_EQ(Doubted("void run(struct conf *c) { c->last = 1; }"), "");
+  EXPECT_EQ(Doubted("void run(struct conf *c) { c->requests++; }"), "address");
+  EXPECT_EQ(Doubted("void run(struct conf *c) { c->spare[0] = 1; }"), "address");
+  EXPECT_EQ(Doubted("void run(struct conf *c) { c->mode = 1; }", "-O0"), "mode address");
+  EXPECT_EQ(Doubted("void run(struct conf *c) { c[2].mode = 1; }"), "mode");
+  EXPECT_EQ(Doubted("void run(char *text) { text[200] = 0; }"), "text address");
+}
+
+TEST_F(PluginWrites, FieldMayBeWrittenThroughItsAddress) {
+  const std::string code = R"(
+    __attribute__((noinline)) void set(int *place) { *place = 1; }
+    void run(struct conf *c) { set(&c->mode); })";
+  EXPECT_EQ(Doubted(code), "mode text address");
+  EXPECT_EQ(Doubted(code, "-O0"), "mode text address");
+}
+
+TEST_F(PluginWrites, LoopsIndicesAndLibrariesWriteAllThatIsReached) {
+  for (const char* code :
+       {"void run(long *p, long i) { p[i] = 1; }", "void run(long *p) { while (*p) *p++ = 1; }",
+        "void run(char *to, char *from) { strcpy(to, from); }"}) {
+    EXPECT_EQ(Doubted(code), "mode text address") << code;
+    EXPECT_EQ(Doubted(code, "-O0"), "mode text address") << code;
+  }
+}
+
+TEST_F(PluginWrites, ExportsLeadOnlyThoseThatImportThem) {
+  EXPECT_EQ(Doubted("void run(void) { exported_uid = 1; }"), "text address uid");
+  EXPECT_EQ(Doubted("void run(void) { *find_gid() = 1; }", "", false), "text address gid");
+  EXPECT_EQ(Doubted("void *run(char *name) { return dlsym(0, name); }"),
+            "mode text address uid gid");
+  EXPECT_EQ(Doubted("void run(long *p, long i) { p[i] = 1; }", "", false), "");
+}
+
+TEST_F(PluginWrites, OnlyAGuestOfTheSameVersionKeepsEntries) {
+  for (const uint32_t version : {0, SHADOW_ENTRIES_VERSION}) {
+    facts::SourceFactsT facts;
+    facts.is_guest = true;
+    facts.entries_version = version;
+    const ModulePtr guest = Protected("guest.c", "void run(char *p) { *p = 1; }", "-shared -fPIC",
+                                      {}, std::move(facts));
+    EXPECT_EQ(ClassesPutInDoubt(*host_, *guest, true).any(), version == 0);
+  }
+}
+
+}  // namespace
+}  // namespace bastion::test
