@@ -19,3 +19,7 @@ target_compile_definitions(monitor_fixture INTERFACE MONITOR_FIXTURE="${fixture}
                                                      RECORDED_PROGRAM="${recorded}")
 
 bastion_unit_tests(monitor bastion_monitor monitor_fixture)
+# The tests of plugins build their modules with the metadata tests' workshop.
+target_sources(monitor_tests PRIVATE ../metadata/fixture.cpp)
+target_compile_definitions(monitor_tests PRIVATE
+  BASTION_CLANG="${BASTION_CLANG}" BASTION_LIB_DIR="${BASTION_LIB_DIR}")
