@@ -14,15 +14,16 @@ function(bastion_plugin name)
 endfunction()
 
 bastion_plugin(bastion-frontend
-  frontend/annotate.cpp frontend/folded_addresses.cpp frontend/plugin.cpp frontend/raw_uses.cpp
+  frontend/annotate.cpp frontend/plugin.cpp frontend/raw_uses.cpp
   frontend/source_reader.cpp frontend/struct_reader.cpp)
 
-file(GLOB link_sources CONFIGURE_DEPENDS link/*.cpp arguments/*.cpp objects/*.cpp fields/*.cpp)
+file(GLOB link_sources CONFIGURE_DEPENDS ir/*.cpp analysis/*.cpp instrument/*.cpp link/*.cpp)
 bastion_plugin(bastion-link ${link_sources})
-target_link_libraries(bastion-link PRIVATE bastion_tables)
-target_precompile_headers(bastion-link PRIVATE <llvm/IR/IRBuilder.h> <llvm/IR/IntrinsicInst.h>
-                          <llvm/IR/InstIterator.h> <llvm/IR/Module.h> <llvm/ADT/SetVector.h> <llvm/ADT/SparseBitVector.h> <deque> <functional> <set> <flatbuffers/flatbuffers.h>)
-
+target_link_libraries(bastion-link PRIVATE bastion_tables ${CMAKE_DL_LIBS})
+target_precompile_headers(bastion-link PRIVATE
+  <llvm/ADT/MapVector.h> <llvm/ADT/SetVector.h> <llvm/IR/IRBuilder.h> <llvm/IR/InstIterator.h>
+  <llvm/IR/IntrinsicInst.h> <llvm/IR/Module.h> <deque> <functional> <map> <set>
+  <flatbuffers/flatbuffers.h>)
 
 add_subdirectory(driver)
 

@@ -1,4 +1,5 @@
-set(sources keys.c libc_effects.c mappings.c races.c ranges.c start.c table.c values.c watched.c)
+set(sources bindings.c checks.c filter.c keys.c libc_effects.c mappings.c older_host.c start.c
+            table.c track.c writes.c)
 # No builtins: the loops over the table must not become calls to libc.
 set(flags -O2 -fno-builtin -fno-stack-protector -fcf-protection=full -fvisibility=hidden)
 

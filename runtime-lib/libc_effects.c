@@ -3,17 +3,16 @@
 #include <netdb.h>
 #include <pwd.h>
 #include <stdlib.h>
-#include <sys/single_threaded.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
-#include "runtime-lib/bastion_runtime.h"
-#include "runtime-lib/table.h"
+#include "runtime-lib/entries.h"
 
-__attribute__((noinline)) uint64_t __bastion_string_size(const char* text, uint64_t limit) {
-  uint64_t size = 0;
-  while (text != NULL && size < limit) {
-    if (text[size++] == '\0') break;
-  }
-  return size;
+uint64_t __bastion_string_size(const char* text, uint64_t limit) {
+  if (text == NULL) return 0;
+  const uint64_t length = strnlen(text, limit);
+  return length < limit ? length + 1 : limit;
 }
 
 void* __bastion_pointer_at(void* const* cursor) { return cursor != NULL ? *cursor : NULL; }
@@ -22,71 +21,103 @@ uint64_t __bastion_socket_length(const void* buffer, const uint32_t* length) {
   return buffer != NULL && length != NULL ? *length : 0;
 }
 
-void __bastion_record_strings(char* const* vector, uint64_t shadow_class) {
+static void track_string(const char* text, uint64_t shadow_class) {
+  __bastion_track(text, __bastion_string_size(text, UINT64_MAX), shadow_class);
+}
+
+void __bastion_track_strings(char* const* vector, uint64_t vector_class, uint64_t string_class) {
   for (; vector != NULL; ++vector) {
-    __bastion_record((const void*)vector, (const void*)vector, sizeof *vector, shadow_class);
+    if (vector_class != 0) __bastion_track((const void*)vector, sizeof *vector, vector_class);
     if (*vector == NULL) break;
-    __bastion_record(*vector, *vector, __bastion_string_size(*vector, UINT64_MAX), shadow_class);
+    if (string_class != 0) track_string(*vector, string_class);
   }
 }
 
-void __bastion_record_addresses(const void* addrinfo, uint64_t shadow_class) {
+void __bastion_track_environment(uint64_t shadow_class) {
+  __bastion_track_strings(__environ, 0, shadow_class);
+}
+
+void __bastion_track_addresses(const void* addrinfo, uint64_t shadow_class) {
   for (const struct addrinfo* entry = addrinfo; entry != NULL; entry = entry->ai_next) {
-    __bastion_record(entry, entry, sizeof *entry, shadow_class);
-    __bastion_record(entry->ai_addr, entry->ai_addr, entry->ai_addrlen, shadow_class);
-    __bastion_record(entry->ai_canonname, entry->ai_canonname,
-                     __bastion_string_size(entry->ai_canonname, UINT64_MAX), shadow_class);
+    __bastion_track(entry, sizeof *entry, shadow_class);
+    __bastion_track(entry->ai_addr, entry->ai_addrlen, shadow_class);
   }
 }
 
-void __bastion_record_user(const void* passwd, uint64_t shadow_class) {
+// glibc allocates each address together with its entry in the list.
+void __bastion_forget_addresses(const void* addrinfo) {
+  for (const struct addrinfo* entry = addrinfo; entry != NULL; entry = entry->ai_next)
+    __bastion_release((void*)entry);
+}
+
+void __bastion_track_user(const void* passwd, uint64_t shadow_class) {
   const struct passwd* user = passwd;
   if (user == NULL) return;
   const char* texts[] = {user->pw_name, user->pw_passwd, user->pw_gecos, user->pw_dir,
                          user->pw_shell};
-  for (size_t i = 0; i < sizeof texts / sizeof *texts; ++i)
-    __bastion_record(texts[i], texts[i], __bastion_string_size(texts[i], UINT64_MAX), shadow_class);
+  for (size_t i = 0; i < sizeof texts / sizeof *texts; ++i) track_string(texts[i], shadow_class);
 }
 
-void __bastion_release(void* block) {
-  if (table_exists()) __bastion_erase(block, malloc_usable_size(block));
+void __bastion_wrote_vector(const void* iovec, uint64_t count, uint64_t size) {
+  const struct iovec* parts = iovec;
+  size = usable(iovec, size);
+  for (uint64_t i = 0; i < count && size != 0; ++i) {
+    const uint64_t part = parts[i].iov_len < size ? parts[i].iov_len : size;
+    __bastion_wrote(parts[i].iov_base, part, any_escaped());
+    size -= part;
+  }
+}
+
+void __bastion_wrote_message(const void* msghdr, uint64_t size) {
+  const struct msghdr* message = msghdr;
+  if (message == NULL || (int64_t)size < 0) return;
+  __bastion_wrote(message, sizeof *message, any_escaped());
+  __bastion_wrote_vector(message->msg_iov, message->msg_iovlen, size);
+  __bastion_wrote(message->msg_name, message->msg_namelen, any_escaped());
+  __bastion_wrote(message->msg_control, message->msg_controllen, any_escaped());
+}
+
+OUT_OF_LINE void __bastion_release(void* block) {
+  if (table_exists()) __bastion_forget(block, malloc_usable_size(block));
+}
+
+void __bastion_free(void* block) {
+  __bastion_release(block);
+  free(block);
 }
 
 // Once realloc has freed the old block, another thread may fill it and its shadow before the
-// entries have moved. So here the block is moved by hand, with room to spare for one that keeps
-// growing.
-static void* move_among_threads(void* block, uint64_t old_size, uint64_t size) {
+// entries have moved. So a block that has any is moved by hand, with room to spare for one that
+// keeps growing.
+static void* move_with_entries(void* block, uint64_t old_size, uint64_t size) {
   if (size <= old_size && size >= old_size / 2) return block;
   const uint64_t roomy = old_size + (old_size / 4);
   void* moved = size > old_size && size < roomy ? malloc(roomy) : NULL;
   if (moved == NULL) moved = malloc(size);
-  if (moved == NULL) return NULL;
+  if (moved == NULL) return size <= old_size ? block : NULL;
   const uint64_t kept = size < old_size ? size : old_size;
   __builtin_memcpy(moved, block, kept);  // NOLINT(clang-analyzer-security.insecureAPI.*)
-  __bastion_copy(moved, block, kept);
-  __bastion_erase(block, old_size);
-  free(block);
+  bastion_copy_entries((uint64_t)moved, (uint64_t)block, kept);
+  __bastion_free(block);
   return moved;
 }
 
-__attribute__((noinline)) void* __bastion_realloc(void* block, uint64_t size) {
-  if (!table_exists() || block == NULL) return realloc(block, size);
-  const uint64_t old_size = malloc_usable_size(block);
-  if (size == 0) {
-    __bastion_erase(block, old_size);
-    return realloc(block, size);  // NOLINT(clang-analyzer-optin.portability.UnixAPI)
+static bool has_entries(uint64_t address, uint64_t size) {
+  FOR_EACH_GROUP(group, address, address + size) {
+    if (between(group, SHADOW_FIRST_PRIVATE, SHADOW_CLASS_FOREIGN - 1) != 0) return true;
   }
-  if (!__libc_single_threaded) return move_among_threads(block, old_size, size);
+  return false;
+}
 
-  // Only its address is used after the call, which the optimiser must not reason about.
-  const char* volatile old = block;
-  char* moved = realloc(block, size);
-  const char* from = old;
-  // NOLINTBEGIN(clang-analyzer-unix.Malloc)
-  if (moved == NULL || moved == from) return moved;
-  __bastion_copy(moved, from, size < old_size ? size : old_size);
-  const bool overlaps = moved < from + old_size && from < moved + size;
-  if (!overlaps) __bastion_erase(from, old_size);
-  // NOLINTEND(clang-analyzer-unix.Malloc)
+OUT_OF_LINE void* __bastion_realloc(void* block, uint64_t size) {
+  if (!table_exists()) return realloc(block, size);
+  const uint64_t old_size = malloc_usable_size(block);
+  const bool moves_entries = size != 0 && has_entries((uint64_t)block, old_size);
+  if (!moves_entries) __bastion_forget(block, old_size);
+  // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI)
+  void* moved = moves_entries ? move_with_entries(block, old_size, size) : realloc(block, size);
+  if (has_older_host() && moved != NULL) bastion_tell_older_host((uint64_t)moved, size, false);
   return moved;
 }
+
+uint64_t __bastion_block_size(void* block) { return malloc_usable_size(block); }

@@ -1,32 +1,79 @@
-// Memory whose contents the table cannot vouch for: what other processes and libraries may write.
+// Memory that is mapped, unmapped, discarded or shared with other processes.
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 
-#include "runtime-lib/bastion_runtime.h"
-#include "runtime-lib/table.h"
+#include "runtime-lib/entries.h"
+#include "runtime-lib/kernel.h"
 
 #define DIRECTORY_SPAN (UINT64_C(1) << SHADOW_TOP_SHIFT)
 
-// Whole directories are shared out as untracked, so that a vast reservation costs next to nothing.
-static void mark_pages(uint64_t address, uint64_t size, uint32_t leaf) {
-  if (size != 0 && leaf == SHADOW_SHARED_LEAF) bastion_prepare_foreign_leaves();
+// Every write to shared memory has to look for entries, so a larger mapping gets none.
+enum { LARGEST_SHARED = 64 << 20, LEAF_SIZE = SHADOW_LEAF_UNITS * SHADOW_PAGE_SIZE };
+
+static uint64_t whole_pages(uint64_t size) {
+  return (size + SHADOW_PAGE_SIZE - 1) & -SHADOW_PAGE_SIZE;
+}
+
+// Other processes go on using shared leaves, so they are unmapped and not erased. Returns the size
+// of the pages whose leaves lay together.
+static uint64_t leave_shared_leaves(uint64_t address, uint64_t end) {
+  const uint64_t first = find_page(SHADOW_ENTRIES_ROOT, address);
+  uint64_t count = 0;
+  for (; address < end &&
+         find_page(SHADOW_ENTRIES_ROOT, address) == first + (count * SHADOW_LEAF_UNITS);
+       address += SHADOW_PAGE_SIZE, ++count) {
+    bastion_set_page(address, SHADOW_ABSENT);
+  }
+  bastion_unmap(*HEADER(base) + shadow_unit_offset(first), count * LEAF_SIZE);
+  return count * SHADOW_PAGE_SIZE;
+}
+
+// Whole gigabytes are done at once, so that a vast reservation costs next to nothing.
+static void reset_pages(uint64_t address, uint64_t size, uint32_t leaf) {
   for (const uint64_t end = address + size; address < end;) {
-    if (address % DIRECTORY_SPAN == 0 && end - address >= DIRECTORY_SPAN) {
-      bastion_reset_directory(address, leaf != SHADOW_ABSENT);
+    if (address % DIRECTORY_SPAN == 0 && end - address >= DIRECTORY_SPAN &&
+        bastion_set_directory(address, leaf != SHADOW_ABSENT)) {
       address += DIRECTORY_SPAN;
-    } else {
-      bastion_replace_leaf(address, leaf);
-      address += SHADOW_PAGE_SIZE;
+      continue;
     }
+    const uint64_t page = find_page(SHADOW_ENTRIES_ROOT, address);
+    if ((page & PAGE_IS_SHARED) != 0) {
+      const uint64_t left = leave_shared_leaves(address, end);
+      if (leaf == SHADOW_ABSENT) address += left;
+      continue;
+    }
+    if (is_in_use(page)) __bastion_forget(REAL(void, address), SHADOW_PAGE_SIZE);
+    if (leaf != SHADOW_ABSENT || (uint32_t)page < SHADOW_FIRST_FREE_UNIT)
+      bastion_set_page(address, leaf);
+    address += SHADOW_PAGE_SIZE;
   }
 }
 
+// Another process may make an entry at any time, so the filter stays set throughout.
+static void share_entries(uint64_t address, uint64_t size) {
+  uint64_t page = bastion_shared_units(size / SHADOW_PAGE_SIZE * SHADOW_LEAF_UNITS) | PAGE_IN_USE |
+                  PAGE_IS_SHARED | (uint64_t)FILTER_KEPT << PAGE_TAG_SHIFT;
+  for (uint64_t at = address; at < address + size; at += SHADOW_PAGE_SIZE) {
+    bastion_set_page(at, page);
+    page += SHADOW_LEAF_UNITS;
+  }
+  bastion_set_filter(address, size, FILTER_KEPT);
+}
+
+static uint64_t mapped_size(const void* address, uint64_t size) {
+  return address == MAP_FAILED || size >= SHADOW_WINDOW_START ? 0
+                                                              : whole_pages(usable(address, size));
+}
+
 OUT_OF_LINE void __bastion_mapped(const void* address, uint64_t size, uint64_t flags) {
-  if (address == MAP_FAILED) return;
-  const bool is_own = (flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_ANONYMOUS;
-  mark_pages((uint64_t)address, usable(address, size),
-             is_own ? SHADOW_ZERO_LEAF : SHADOW_SHARED_LEAF);
+  size = mapped_size(address, size);
+  if (size == 0) return;
+  const bool is_shared = (flags & MAP_SHARED) != 0;
+  const bool has_entries = !is_shared || ((flags & MAP_ANONYMOUS) != 0 && size <= LARGEST_SHARED);
+  if (!has_entries) bastion_prepare_foreign_leaves();
+  reset_pages((uint64_t)address, size, has_entries ? SHADOW_ABSENT : SHADOW_SHARED_LEAF);
+  if (is_shared && has_entries) share_entries((uint64_t)address, size);
 }
 
 OUT_OF_LINE void __bastion_attached(const void* address, uint64_t segment) {
@@ -38,22 +85,24 @@ OUT_OF_LINE void __bastion_attached(const void* address, uint64_t segment) {
 }
 
 OUT_OF_LINE void __bastion_unmapped(const void* address, uint64_t size) {
-  if (size < SHADOW_WINDOW_START)
-    mark_pages((uint64_t)address, usable(address, size), SHADOW_ABSENT);
+  if ((uint64_t)address % SHADOW_PAGE_SIZE == 0)
+    reset_pages((uint64_t)address, mapped_size(address, size), SHADOW_ABSENT);
 }
 
-// Nothing of the program's is read, since the size may be a guess.
-OUT_OF_LINE void __bastion_disown(const void* address, uint64_t size) {
-  if (size >= DIRECTORY_SPAN || usable(address, size) == 0) return;
-  bastion_prepare_foreign_leaves();
-  for (uint64_t at = (uint64_t)address; size != 0;) {
-    const uint64_t part = within_page(at, size);
-    if (part == SHADOW_PAGE_SIZE) {
-      bastion_reset_page(at, SHADOW_FOREIGN_LEAF);
-    } else if (find_leaf(at) != SHADOW_FOREIGN_LEAF) {
-      table_set(writable_offset(at, part, false) + SHADOW_PAGE_SIZE, SHADOW_CLASS_FOREIGN, part);
-    }
-    at += part;
-    size -= part;
-  }
+// Some advice lets the kernel zero the memory later, again and again.
+OUT_OF_LINE void __bastion_advised(const void* address, uint64_t size, uint64_t advice) {
+  size = mapped_size(address, size);
+  if (advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE)
+    __bastion_forget(address, size);
+  if (advice == MADV_WIPEONFORK) __bastion_mapped(address, size, MAP_SHARED);
+}
+
+OUT_OF_LINE void __bastion_remapped(const void* address, uint64_t size, const void* old,
+                                    uint64_t old_size) {
+  if (mapped_size(address, size) == 0) return;
+  const uint64_t page = find_page(SHADOW_ENTRIES_ROOT, (uint64_t)old);
+  const bool is_shared = (page & PAGE_IS_SHARED) != 0 || page == SHADOW_SHARED_LEAF;
+  if (is_shared) __bastion_give_up(old, old_size);
+  if (is_shared || address != old) __bastion_unmapped(old, old_size);
+  if (is_shared || address != old) __bastion_mapped(address, size, is_shared ? MAP_SHARED : 0);
 }

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "runtime-lib/bastion_runtime.h"
 #include "runtime-lib/shadow_layout.h"
 
 #define INLINE __attribute__((always_inline))
@@ -18,8 +19,9 @@ extern const bool bastion_locks_table;  // The program was linked with -fbastion
 
 // A page that is filled in at the start, and is read-only from then on.
 struct __attribute__((aligned(SHADOW_PAGE_SIZE))) module_page {
-  bool host_has_table;
-  bool host_takes_guests;
+  // For a library, whose host may have no table. The pass's inline tests read this first byte.
+  uint8_t table_use;
+  bool has_older_host;  // Its host is of policy version 1, and wants to see every write.
   uint8_t key;
 };
 extern volatile struct module_page bastion_module;

@@ -78,6 +78,8 @@ enum {
   SHADOW_FIRST_FIELD = 97,
   // A buffer or variable that escapes: any write counts.
   SHADOW_FIRST_BUFFER = 177,
+  // The same, for one of characters. Damage to it is recorded as soon as it is copied.
+  SHADOW_FIRST_TEXT = 197,
   // The same, for one that nothing else overlaps: a write counts only if it starts there.
   SHADOW_FIRST_BLOCK = 217,
   // Given up, since a library may write it. Whatever the program finds there is taken as meant.

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "runtime-lib/bastion_runtime.h"
 #include "runtime-lib/kernel.h"
 #include "runtime-lib/table.h"
 
@@ -37,9 +36,10 @@ void bastion_fail(void) {
 }
 
 // A hint rather than MAP_FIXED_NOREPLACE, since a program's own filter may allow only plain flags.
-bool bastion_map_at(uint64_t address, uint64_t size) {
+bool bastion_map_at(uint64_t address, uint64_t size, bool is_shared) {
   const uint64_t access = PROT_READ | PROT_WRITE;
-  const long result = system_call(SYS_mmap, address, size, access, MAP_PRIVATE | MAP_ANONYMOUS);
+  const long result = system_call(SYS_mmap, address, size, access,
+                                  (is_shared ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS);
   if (result < 0) bastion_fail();
   if ((uint64_t)result != address) {
     system_call(SYS_munmap, result, size, 0, 0);
@@ -48,6 +48,14 @@ bool bastion_map_at(uint64_t address, uint64_t size) {
   if (table_key() != 0 && system_call(SYS_pkey_mprotect, address, size, access, table_key()) != 0)
     bastion_fail();
   return true;
+}
+
+OUT_OF_LINE void bastion_unmap(uint64_t address, uint64_t size) {
+  system_call(SYS_munmap, address, size, 0, 0);
+}
+
+OUT_OF_LINE void bastion_discard(uint64_t address, uint64_t size) {
+  system_call(SYS_madvise, address, size, MADV_DONTNEED, 0);
 }
 
 static void seal_module_page(void) {
@@ -66,8 +74,9 @@ static uint64_t random_base(void) {
   uint64_t random = __builtin_ia32_rdtsc();  // Stays if the kernel refuses.
   const int no_blocking = 1;
   system_call(SYS_getrandom, (uint64_t)&random, sizeof random, no_blocking, 0);
-  const uint64_t room = SHADOW_WINDOW_END - SHADOW_WINDOW_START - SHADOW_MAX_SIZE;
-  const uint64_t base = SHADOW_WINDOW_START + ((random << SHADOW_PAGE_SHIFT) % room);
+  const uint64_t lowest = SHADOW_WINDOW_START - SHADOW_FILTER_OFFSET;
+  const uint64_t room = SHADOW_WINDOW_END - lowest - SHADOW_MAX_SIZE;
+  const uint64_t base = lowest + ((random << SHADOW_PAGE_SHIFT) % room);
   *(volatile uint64_t*)&random = 0;
   return base;
 }
@@ -77,13 +86,13 @@ static void create_table(void) {
   UNLOCK_TABLE();
   for (int attempt = 0; attempt < PLACEMENT_ATTEMPTS; ++attempt) {
     const uint64_t base = random_base();
-    if (!bastion_map_at(base, shadow_unit_offset(FIRST_CHUNK_UNITS))) continue;
+    if (!bastion_map_at(base, shadow_unit_offset(FIRST_CHUNK_UNITS), false)) continue;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the monitor reads the header when gs is set.
     volatile struct shadow_header* header = (struct shadow_header*)base;
     header->magic = SHADOW_MAGIC;
     header->version = SHADOW_VERSION;
     header->base = base;
-    header->chunk = pack(SHADOW_FIRST_FREE_UNIT, FIRST_CHUNK_UNITS);
+    header->chunk = SHADOW_FIRST_FREE_UNIT | (uint64_t)FIRST_CHUNK_UNITS << 32;
     header->claimed = FIRST_CHUNK_UNITS;
     header->key = table_key();
     if (system_call(SYS_arch_prctl, ARCH_SET_GS, base, 0, 0) != 0) break;
@@ -107,33 +116,40 @@ static bool machine_has_keys(void) {
          (words[2] & bit_OSPKE) != 0;
 }
 
+// The filter takes 64 MiB of addresses, which a program that tracks nothing is spared.
+static void map_entries(void) {
+  if (*HEADER(entries_version) != 0) return;
+  const uint64_t size = -(int64_t)SHADOW_FILTER_OFFSET;
+  if (!bastion_map_at(*HEADER(base) - size, size, false)) bastion_fail();
+  UNLOCK_TABLE();
+  *HEADER(entries_version) = SHADOW_ENTRIES_VERSION;
+}
+
 // The header names the key that may keep it from being read, so all are opened for a moment.
-static void join_host(void) {
+static void join_host(bool keeps_entries) {
   const bool has_keys = machine_has_keys();
   const uint32_t rights = has_keys ? get_rights() : 0;
   if (has_keys) set_rights(0);
-  const bool is_table = *HEADER(magic) == SHADOW_MAGIC && *HEADER(version) == SHADOW_VERSION;
-  if (is_table) {
+  if (*HEADER(magic) == SHADOW_MAGIC && *HEADER(version) == SHADOW_VERSION) {
     bastion_module.key = *HEADER(key);
-    bastion_module.host_takes_guests = *HEADER(takes_guests) != 0;
-    bastion_module.host_has_table = true;
+    bastion_module.has_older_host = *HEADER(takes_guests) != 0;
+    if (keeps_entries) map_entries();
+    const bool may_test = bastion_module.key == 0 && !bastion_module.has_older_host;
+    bastion_module.table_use = may_test ? BASTION_TEST_FILTER : BASTION_ALWAYS_CALL;
+    seal_module_page();
   }
   if (has_keys) set_rights(rights);
-  if (is_table) seal_module_page();
 }
 
-__attribute__((noinline)) void __bastion_start(void) {
+OUT_OF_LINE uint64_t __bastion_start(uint64_t keeps_entries) {
   const uint64_t base = gs_base();
-  if (!bastion_in_library) {
-    if (base == 0) create_table();
-  } else if (!bastion_module.host_has_table && base >= SHADOW_WINDOW_START &&
-             base < SHADOW_WINDOW_END) {
-    join_host();
+  if (bastion_in_library) {
+    if (bastion_module.table_use != BASTION_SKIP_TABLE) return false;
+    if (base >= SHADOW_WINDOW_START && base < SHADOW_WINDOW_END) join_host(keeps_entries);
+    return true;
   }
-}
-
-void __bastion_take_guests(void) {
-  if (bastion_in_library) return;
-  UNLOCK_TABLE();
-  *HEADER(takes_guests) = 1;
+  if (base != 0) return false;
+  create_table();
+  if (keeps_entries) map_entries();
+  return true;
 }

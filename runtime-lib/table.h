@@ -5,22 +5,31 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/single_threaded.h>
 
 #include "runtime-lib/keys.h"
 
 typedef uint64_t __attribute__((aligned(1), may_alias)) loose_u64;
 typedef uint32_t __attribute__((aligned(1), may_alias)) loose_u32;
 typedef uint16_t __attribute__((aligned(1), may_alias)) loose_u16;
-typedef uint8_t lanes __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint8_t bytes16 __attribute__((vector_size(16), aligned(1), may_alias));
 
 // NOLINTBEGIN(performance-no-int-to-ptr,bugprone-macro-parentheses): offsets from gs.
 #define AT(type, offset) ((__seg_gs type*)(uint64_t)(offset))
+// The program's own memory.
+#define REAL(type, address) ((const type*)(uint64_t)(address))
 // NOLINTEND(performance-no-int-to-ptr,bugprone-macro-parentheses)
 #define HEADER(field) AT(uint64_t, __builtin_offsetof(struct shadow_header, field))
 
+// A directory's entry is a leaf in its low half, and then these. Policy version 1 has a mark for
+// each sixteenth of a page where PAGE_IN_USE is, and others above it.
+#define PAGE_IN_USE (UINT64_C(0xffff) << 32)  // The leaf is the page's own, and may have entries.
+#define PAGE_IS_SHARED (UINT64_C(1) << 63)    // Other processes use the same leaf.
+enum { PAGE_TAG_SHIFT = 48 };
+
 // Comes before any other use of the table, since it also makes that readable.
 static inline INLINE bool table_exists(void) {
-  if (bastion_in_library && !bastion_module.host_has_table) return false;
+  if (bastion_in_library && bastion_module.table_use == BASTION_SKIP_TABLE) return false;
   if (UNLIKELY(table_key() != 0)) bastion_allow_reading();
   return true;
 }
@@ -29,103 +38,47 @@ static inline INLINE uint32_t load_unit(uint64_t entry) {
   return __atomic_load_n(AT(uint32_t, entry), __ATOMIC_RELAXED);
 }
 
-static inline INLINE uint64_t leaf_entry(uint64_t address) {
-  return shadow_directory_entry(load_unit(shadow_top_entry(address)), address);
+static inline INLINE uint64_t page_entry(int64_t root, uint64_t address) {
+  return shadow_directory_entry(load_unit(shadow_root_entry(root, address)), address);
 }
 
-static inline INLINE uint32_t find_leaf(uint64_t address) { return load_unit(leaf_entry(address)); }
-
-// The leaf with its marks.
-static inline INLINE uint64_t find_page(uint64_t address) {
-  return __atomic_load_n(AT(uint64_t, leaf_entry(address)), __ATOMIC_RELAXED);
+// A page's leaf, with its marks.
+static inline INLINE uint64_t find_page(int64_t root, uint64_t address) {
+  return __atomic_load_n(AT(uint64_t, page_entry(root, address)), __ATOMIC_RELAXED);
 }
 
-static inline INLINE uint64_t strip_of(uint64_t address) {
-  return address % SHADOW_PAGE_SIZE / SHADOW_STRIP_SIZE;
+// The offset of an address's shadow value, for reading.
+static inline INLINE uint64_t value_offset(uint64_t address) {
+  return shadow_value_offset(load_unit(page_entry(SHADOW_ENTRIES_ROOT, address)), address);
 }
 
-// A bit for each strip that some bytes of one page touch.
-static inline INLINE uint64_t strips_in(uint64_t address, uint64_t size) {
-  return (UINT64_C(2) << strip_of(address + size - 1)) - (UINT64_C(1) << strip_of(address));
+static inline INLINE uint8_t class_at(uint64_t address) {
+  return *AT(uint8_t, value_offset(address) + SHADOW_PAGE_SIZE);
 }
 
-// The leaves that many pages share have no marks, and entries throughout.
-static inline INLINE bool may_be_used(uint64_t page, uint64_t address, uint64_t size) {
-  return (page >> SHADOW_USED_MARKS & strips_in(address, size)) != 0 ||
-         (uint32_t)page - 1 < SHADOW_FIRST_FREE_UNIT - 1;
+static inline INLINE bool is_in_use(uint64_t page) { return (uint16_t)(page >> 32) == UINT16_MAX; }
+
+// Gives a page a leaf of its own, with the entries that it had. Ends the process if there is no
+// memory for one: an entry is never dropped.
+SMALL_CALL uint64_t bastion_use_page(int64_t root, uint64_t address);
+
+static inline INLINE uint64_t writable_page(int64_t root, uint64_t address) {
+  const uint64_t page = find_page(root, address);
+  return UNLIKELY(!is_in_use(page)) ? bastion_use_page(root, address) : page;
 }
 
-static inline INLINE bool may_be_watched(uint64_t page, uint64_t address, uint64_t size) {
-  return (page >> SHADOW_WATCHED_MARKS & strips_in(address, size)) != 0;
-}
-
-static inline INLINE uint64_t marks_for(uint64_t address, uint64_t size, bool is_watched) {
-  const uint64_t strips = strips_in(address, size);
-  return strips << SHADOW_USED_MARKS | (is_watched ? strips << SHADOW_WATCHED_MARKS : 0);
-}
-
-// Gives the page these marks, and a leaf of its own with the entries that it had. Ends the process
-// if there is no memory for one: an entry is never dropped.
-SMALL_CALL uint32_t bastion_mark(uint64_t address, uint64_t marks);
-SMALL_CALL void bastion_unmark(uint64_t address, uint64_t marks);
-
-// The offset of the values of some bytes of one page, which are about to get entries.
-static inline INLINE uint64_t writable_offset(uint64_t address, uint64_t size, bool is_watched) {
-  const uint64_t page = find_page(address);
-  const uint64_t marks = marks_for(address, size, is_watched);
-  return shadow_value_offset(
-      (page & marks) == marks ? (uint32_t)page : bastion_mark(address, marks), address);
-}
-
-// Gives a whole page one of the leaves that many share, and takes its own back for reuse.
-void bastion_replace_leaf(uint64_t address, uint32_t leaf);
-// The same, but shared memory stays shared.
-static inline void bastion_reset_page(uint64_t address, uint32_t leaf) {
-  if (find_leaf(address) != SHADOW_SHARED_LEAF) bastion_replace_leaf(address, leaf);
-}
-// Makes all the pages of an address's directory absent, or shared.
-void bastion_reset_directory(uint64_t address, bool is_shared);
+// Gives a page of the tree of entries another leaf.
+void bastion_set_page(uint64_t address, uint64_t page);
+// Makes all the pages of an address's gigabyte absent or shared, unless it has a directory of its
+// own. Returns whether it did.
+bool bastion_set_directory(uint64_t address, bool is_shared);
 // Must come before SHADOW_FOREIGN_LEAF or SHADOW_SHARED_LEAF is used.
 void bastion_prepare_foreign_leaves(void);
+// The first of so many new units, which forked children share with this process.
+uint32_t bastion_shared_units(uint32_t count);
 
 static inline INLINE uint64_t repeat_byte(uint64_t byte) {
   return (byte & 0xff) * UINT64_C(0x0101010101010101);
-}
-
-static inline INLINE bool class_matches(uint8_t found, uint64_t wanted) {
-  const bool serves_all = found == SHADOW_CLASS_ANY || found == SHADOW_CLASS_WATCHED_FIELD;
-  return found == wanted || (serves_all && wanted != SHADOW_CLASS_BINDING);
-}
-
-static inline INLINE uint64_t low_bytes(uint64_t value, uint64_t size) {
-  return size >= 8 ? value : value & ((UINT64_C(1) << (size * 8)) - 1);
-}
-
-static inline INLINE bool is_plain(uint64_t address, uint64_t size) {
-  const bool is_whole = size == 1 || size == 2 || size == 4 || size == 8;
-  return is_whole && address % SHADOW_STRIP_SIZE <= SHADOW_STRIP_SIZE - size;
-}
-
-static inline INLINE uint64_t get(uint64_t offset, uint64_t size) {
-  if (size == 1) return *AT(uint8_t, offset);
-  if (size == 2) return *AT(loose_u16, offset);
-  return size == 4 ? *AT(loose_u32, offset) : *AT(loose_u64, offset);
-}
-
-static inline INLINE void put(uint64_t offset, uint64_t size, uint64_t value) {
-  if (size == 1) *AT(uint8_t, offset) = value;
-  if (size == 2) *AT(loose_u16, offset) = value;
-  if (size == 4) *AT(loose_u32, offset) = value;
-  if (size == 8) *AT(loose_u64, offset) = value;
-}
-
-static inline INLINE bool is_in_watched_strip(uint64_t address) {
-  return (find_page(address) >> (SHADOW_WATCHED_MARKS + strip_of(address)) & 1) != 0;
-}
-
-static inline INLINE bool is_watched_at(uint64_t address) {
-  return shadow_is_watched(
-      get(shadow_value_offset(find_leaf(address), address) + SHADOW_PAGE_SIZE, 1));
 }
 
 // The size of a range, or 0 if there is none to work on.
@@ -139,31 +92,43 @@ static inline INLINE uint64_t within_page(uint64_t address, uint64_t size) {
   return size < room ? size : room;
 }
 
-static inline INLINE uint64_t within_strip(uint64_t address, uint64_t size) {
-  const uint64_t room = SHADOW_STRIP_SIZE - (address % SHADOW_STRIP_SIZE);
-  return size < room ? size : room;
-}
-
-static inline INLINE uint64_t pack(uint64_t low, uint64_t high) {
-  return (uint32_t)low | high << 32;
-}
-
-static inline void table_set(uint64_t offset, uint64_t byte, uint64_t size) {
-  UNLOCK_TABLE();
-  const lanes bytes = (lanes){0} + (uint8_t)byte;
-  if (size < sizeof(lanes)) {
-#pragma clang loop vectorize(disable) unroll(disable)
-    for (uint64_t i = 0; i < size; ++i) *AT(uint8_t, offset + i) = (uint8_t)byte;
-    return;
+// These two write no byte outside the range, whose neighbours may be another thread's.
+static inline INLINE void table_fill(uint64_t offset, uint8_t byte, uint64_t size) {
+  const uint64_t word = repeat_byte(byte);
+  if (size >= sizeof(bytes16)) {
+    const bytes16 bytes = (bytes16){0} + byte;
+    const uint64_t last = offset + size - sizeof(bytes16);
+#pragma clang loop unroll(disable)
+    for (; offset < last; offset += sizeof(bytes16)) *AT(bytes16, offset) = bytes;
+    *AT(bytes16, last) = bytes;
+  } else if (size >= 8) {
+    *AT(loose_u64, offset) = *AT(loose_u64, offset + size - 8) = word;
+  } else if (size >= 4) {
+    *AT(loose_u32, offset) = *AT(loose_u32, offset + size - 4) = word;
+  } else {
+    *AT(uint8_t, offset) = *AT(uint8_t, offset + (size / 2)) = byte;
+    *AT(uint8_t, offset + size - 1) = byte;
   }
-  const uint64_t last = offset + size - sizeof(lanes);
-  *AT(lanes, offset) = bytes;
-#pragma clang loop unroll_count(4)
-  for (offset = (offset + sizeof(lanes)) & -sizeof(lanes); offset < last; offset += sizeof(lanes))
-    *AT(lanes, offset) = bytes;
-  *AT(lanes, last) = bytes;
+}
+
+static inline INLINE void table_copy(uint64_t offset, uint64_t address, uint64_t size) {
+#define COPY(type, at) (*AT(type, offset + (at)) = *REAL(type, address + (at)))
+  if (size >= sizeof(bytes16)) {
+    const uint64_t last = size - sizeof(bytes16);
+#pragma clang loop unroll(disable)
+    for (uint64_t i = 0; i < last; i += sizeof(bytes16)) COPY(bytes16, i);
+    COPY(bytes16, last);
+  } else if (size >= 8) {
+    COPY(loose_u64, 0), COPY(loose_u64, size - 8);
+  } else if (size >= 4) {
+    COPY(loose_u32, 0), COPY(loose_u32, size - 4);
+  } else {
+    COPY(uint8_t, 0), COPY(uint8_t, size / 2), COPY(uint8_t, size - 1);
+  }
+#undef COPY
 }
 
 static inline void set_classes(uint32_t leaf, uint8_t shadow_class) {
-  table_set(shadow_unit_offset(leaf) + SHADOW_PAGE_SIZE, shadow_class, SHADOW_PAGE_SIZE);
+  UNLOCK_TABLE();
+  table_fill(shadow_unit_offset(leaf) + SHADOW_PAGE_SIZE, shadow_class, SHADOW_PAGE_SIZE);
 }

@@ -4,9 +4,10 @@
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/DebugInfoMetadata.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 
-#include "compiler-pass/annotations.h"
+#include "compiler-pass/ir/annotations.h"
 
 namespace bastion {
 namespace {
@@ -41,6 +42,8 @@ void NoteFunctions(Module& module, const SourceNotes& notes) {
     const auto found = notes.prototypes.find(function.getName().ltrim('\1'));
     if (found == notes.prototypes.end()) continue;
     function.addFnAttr(annotation::kPrototype, found->second.kinds);
+    if (!found->second.structs.empty())
+      function.addFnAttr(annotation::kPassedStructs, found->second.structs);
     if (found->second.in_system_header) function.addFnAttr(annotation::kSystemFunction);
   }
 }
@@ -67,8 +70,7 @@ void NoteStructs(Module& module, const SourceNotes& notes) {
   }
   for (const auto& [name, note, offset, hash] : notes.struct_notes) {
     // What the definition says is noted by the units that use the struct.
-    if ((note == annotation::kPrefix || note == annotation::kInHeader) && !used.contains(name))
-      continue;
+    if (note == annotation::kPrefix && !used.contains(name)) continue;
     module.getOrInsertNamedMetadata(annotation::kStructNotes)
         ->addOperand(MDNode::get(
             context, {MDString::get(context, name), number(note), number(offset), number(hash)}));
@@ -78,6 +80,18 @@ void NoteStructs(Module& module, const SourceNotes& notes) {
     StructType* second = StructType::getTypeByName(module.getContext(), to);
     if (first == nullptr || second == nullptr || first->isOpaque() || second->isOpaque()) continue;
     Append(module, annotation::kStructCasts, {PoisonValue::get(first), PoisonValue::get(second)});
+  }
+}
+
+void NoteTextCalls(Module& module, const SourceNotes& notes) {
+  for (Function& function : module) {
+    for (Instruction& instruction : instructions(function)) {
+      const DebugLoc& at = instruction.getDebugLoc();
+      if (at && isa<CallBase>(instruction) && instruction.getType()->isPointerTy() &&
+          notes.text_calls.contains({at.getLine(), at.getCol()})) {
+        instruction.setMetadata(annotation::kReturnsText, MDNode::get(module.getContext(), {}));
+      }
+    }
   }
 }
 
@@ -150,6 +164,7 @@ void Annotate(Module& module, const SourceNotes& notes) {
   } else {
     NoteFunctions(module, notes);
     NoteStructs(module, notes);
+    NoteTextCalls(module, notes);
     RestoreFirstMembers(module);
   }
   DisarmKcfi(module);

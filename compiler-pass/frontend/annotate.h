@@ -1,4 +1,4 @@
-// Writes SourceNotes into a unit's IR, in the form that compiler-pass/annotations.h describes.
+// Writes SourceNotes into a unit's IR, in the form that compiler-pass/ir/annotations.h describes.
 #pragma once
 
 #include <llvm/IR/Module.h>

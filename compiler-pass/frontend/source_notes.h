@@ -15,6 +15,7 @@ namespace bastion {
 struct Prototype {
   std::string kinds;  // See annotation::kPrototype.
   bool in_system_header = false;
+  std::string structs;  // See annotation::kPassedStructs.
 };
 
 // Functions go by their symbol, structs by the name of their IR type.
@@ -25,6 +26,8 @@ struct SourceNotes {
   llvm::StringSet<> system_structs;
   // The name, the annotation::StructNote, the offset and the hash.
   std::set<std::tuple<std::string, uint8_t, uint64_t, uint64_t>> struct_notes;
+  // The line and column of each call; see annotation::kReturnsText.
+  std::set<std::pair<unsigned, unsigned>> text_calls;
   llvm::StringMap<Prototype> prototypes;
   bool from_source = false;
   bool drop_debug_info = false;

@@ -13,8 +13,8 @@
 #include <optional>
 #include <vector>
 
-#include "compiler-pass/annotations.h"
 #include "compiler-pass/frontend/struct_reader.h"
+#include "compiler-pass/ir/annotations.h"
 
 namespace bastion {
 namespace {
@@ -38,6 +38,13 @@ char KindOf(QualType type) {
   return pointee->isVoidType() ? kVoidPointer : kPointer;
 }
 
+// A struct that is passed by value is the callee's own copy, and so as good as const.
+std::string PassedStruct(QualType type) {
+  const QualType pointee = type->isRecordType() ? type.withConst() : type->getPointeeType();
+  const clang::RecordDecl* record = pointee.isNull() ? nullptr : pointee->getAsRecordDecl();
+  return record == nullptr ? "" : (pointee.isConstQualified() ? "=" : "") + IrName(*record) + ";";
+}
+
 // Notes the casts and the functions in the code that it is shown.
 class Collector {
  public:
@@ -58,7 +65,6 @@ class Collector {
         for (const auto* initializer : constructor->inits()) AddCode(initializer->getInit());
       }
     } else if (const auto* variable = dyn_cast<clang::VarDecl>(&declaration)) {
-      structs_.AddVariable(*variable);
       AddCode(variable->getInit());
     } else if (const auto* field = dyn_cast<clang::FieldDecl>(&declaration)) {
       AddCode(field->getInClassInitializer());
@@ -211,7 +217,9 @@ class Collector {
                         })};
     for (const auto* parameter : function.parameters()) {
       prototype.kinds += KindOf(parameter->getType());
+      prototype.structs += PassedStruct(parameter->getType());
     }
+    prototype.structs += PassedStruct(function.getReturnType());
     const auto* format = function.getAttr<clang::FormatAttr>();
     if (format != nullptr && function.isVariadic() && format->getType()->isStr("printf")) {
       prototype.kinds += char{annotation::kFormatted};
@@ -230,11 +238,6 @@ class Collector {
         if (expression->isInstantiationDependent()) continue;
         AddExpression(*expression);
         structs_.AddExpression(*expression);
-      } else if (const auto* declarations = dyn_cast<clang::DeclStmt>(statement)) {
-        for (const auto* declaration : declarations->decls()) {
-          if (const auto* local = dyn_cast<clang::VarDecl>(declaration))
-            structs_.AddVariable(*local);
-        }
       }
       for (const clang::Stmt* child : statement->children()) pending.push_back(child);
     }

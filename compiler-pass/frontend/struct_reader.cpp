@@ -47,8 +47,6 @@ void StructReader::NoteField(const clang::FieldDecl& field, annotation::StructNo
 
 void StructReader::AddRecord(const clang::RecordDecl& record) {
   const clang::QualType type = context_.getRecordType(&record);
-  if (!context_.getSourceManager().isInMainFile(record.getLocation()))
-    Note(type, annotation::kInHeader);
   if (record.isUnion()) {
     const bool is_all_structs = llvm::all_of(
         record.fields(), [](const auto* member) { return member->getType()->isStructureType(); });
@@ -67,6 +65,13 @@ void StructReader::AddRecord(const clang::RecordDecl& record) {
   }
 }
 
+// The call is found again in the IR by the location that clang gives it.
+void StructReader::NoteText(const clang::CallExpr& call) {
+  const clang::SourceManager& sources = context_.getSourceManager();
+  const clang::PresumedLoc at = sources.getPresumedLoc(sources.getExpansionLoc(call.getExprLoc()));
+  if (at.isValid()) notes_.text_calls.emplace(at.getLine(), at.getColumn());
+}
+
 void StructReader::AddCast(const clang::CastExpr& cast) {
   const clang::Expr* operand = cast.getSubExpr();
   if (cast.getCastKind() != clang::CK_BitCast || !cast.getType()->isPointerType() ||
@@ -77,6 +82,7 @@ void StructReader::AddCast(const clang::CastExpr& cast) {
   const clang::QualType to = cast.getType()->getPointeeType();
   // A block that has just been allocated holds nothing yet, and the pass sees what libc does.
   const auto* call = dyn_cast<clang::CallExpr>(operand->IgnoreParenCasts());
+  if (call != nullptr && from->isVoidType() && to->isCharType()) NoteText(*call);
   const bool is_new = call != nullptr && from->isVoidType() &&
                       llvm::any_of(call->arguments(), [&](const clang::Expr* argument) {
                         return llvm::isa<clang::UnaryExprOrTypeTraitExpr, clang::BinaryOperator>(
@@ -89,7 +95,6 @@ void StructReader::AddCast(const clang::CastExpr& cast) {
 }
 
 void StructReader::AddExpression(const clang::Expr& expression) {
-  if (const auto found = folded_.AddExpression(expression)) NoteField(*found->field, found->note);
   for (const clang::QualType type : raw_.AddExpression(expression)) Note(type, annotation::kRaw);
   if (const auto* cast = dyn_cast<clang::CastExpr>(&expression)) {
     AddCast(*cast);

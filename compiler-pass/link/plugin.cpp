@@ -5,12 +5,15 @@
 #include <llvm/Support/Process.h>
 #include <llvm/Transforms/IPO/AlwaysInliner.h>
 #include <llvm/Transforms/IPO/GlobalDCE.h>
+#include <llvm/Transforms/InstCombine/InstCombine.h>
+#include <llvm/Transforms/Scalar/SCCP.h>
+#include <llvm/Transforms/Scalar/SimplifyCFG.h>
 #include <llvm/Transforms/Utils/Mem2Reg.h>
 
 #include <functional>
 #include <memory>
 
-#include "compiler-pass/arguments/protect.h"
+#include "compiler-pass/link/protect.h"
 #include "compiler-pass/link/sites.h"
 
 namespace bastion {
@@ -36,12 +39,11 @@ class Step : public PassInfoMixin<Step> {
 
 // lld reads its options before it loads a plugin, so the driver passes ours in the environment.
 LinkOptions OptionsFromEnvironment() {
-  return {.shared = sys::Process::GetEnv("BASTION_OUTPUT") == "shared",
+  return {.runtime = {.path = sys::Process::GetEnv("BASTION_RUNTIME").value_or(""),
+                      .is_library = sys::Process::GetEnv("BASTION_OUTPUT") == "shared",
+                      .locks_table = sys::Process::GetEnv("BASTION_LOCK_TABLE") == "1"},
           .exports_all = sys::Process::GetEnv("BASTION_EXPORT_ALL") == "1",
-          .track_files = sys::Process::GetEnv("BASTION_TRACK_FILES") == "1",
-          .lock_table = sys::Process::GetEnv("BASTION_LOCK_TABLE") == "1",
-          .by_field = sys::Process::GetEnv("BASTION_BY_FIELD") == "1",
-          .runtime_path = sys::Process::GetEnv("BASTION_RUNTIME").value_or("")};
+          .track_files = sys::Process::GetEnv("BASTION_TRACK_FILES") == "1"};
 }
 
 // The output of -r is machine code from then on, like an object from another compiler.
@@ -59,7 +61,29 @@ void AddInstrumentation(ModulePassManager& passes, const Facts& facts) {
   }));
 }
 
+// The runtime comes optimised, but for the constants that say what kind of module it is in.
+struct SpecializeRuntime : PassInfoMixin<SpecializeRuntime> {
+  // NOLINTBEGIN(readability-identifier-naming): LLVM's names.
+  static PreservedAnalyses run(Function& function, FunctionAnalysisManager& analyses) {
+    if (!Runtime::Defines(function)) return PreservedAnalyses::all();
+    FunctionPassManager passes;
+    passes.addPass(SCCPPass());
+    passes.addPass(SimplifyCFGPass());
+    passes.addPass(InstCombinePass(InstCombineOptions().setVerifyFixpoint(false)));
+    passes.addPass(SimplifyCFGPass());
+    return passes.run(function, analyses);
+  }
+  static bool isRequired() { return true; }
+  // NOLINTEND(readability-identifier-naming)
+};
+
 void AddDescription(ModulePassManager& passes, const Facts& facts) {
+  passes.addPass(Step([facts](Module& module) {
+    if (!IsRelocatable()) FinishProtection(module, OptionsFromEnvironment(), *facts);
+  }));
+  passes.addPass(GlobalDCEPass());  // Most of the runtime is not used.
+  passes.addPass(createModuleToFunctionPassAdaptor(SpecializeRuntime()));
+  passes.addPass(GlobalDCEPass());
   passes.addPass(Step([facts](Module& module) {
     if (!IsRelocatable()) EmitFacts(module, *facts);
     DropUnwantedDebugInfo(module);
@@ -72,7 +96,7 @@ void Register(PassBuilder& builder) {
   builder.registerFullLinkTimeOptimizationEarlyEPCallback(
       [&builder, facts](ModulePassManager& passes, OptimizationLevel level) {
         AddInstrumentation(passes, facts);
-        passes.addPass(GlobalDCEPass());  // Most of the runtime is not used.
+        passes.addPass(GlobalDCEPass());
         // What each unit would have had at compile time.
         passes.addPass(level == OptimizationLevel::O0 ? builder.buildO0DefaultPipeline(level)
                                                       : builder.buildModuleSimplificationPipeline(

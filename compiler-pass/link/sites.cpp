@@ -7,9 +7,9 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Support/FormatVariadic.h>
 
-#include "compiler-pass/annotations.h"
-#include "compiler-pass/link/locations.h"
-#include "compiler-pass/link/notes.h"
+#include "compiler-pass/ir/annotations.h"
+#include "compiler-pass/ir/locations.h"
+#include "compiler-pass/ir/notes.h"
 #include "metadata/doors.h"
 #include "metadata/marks.h"
 

@@ -3,7 +3,7 @@
 
 #include <llvm/IR/Module.h>
 
-#include "compiler-pass/link/call_types.h"
+#include "compiler-pass/ir/call_types.h"
 #include "generated/source_facts_generated.h"
 
 namespace bastion {

@@ -1,0 +1,180 @@
+#include "compiler-pass/analysis/analysis.h"
+
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
+
+#include "compiler-pass/analysis/door_calls.h"
+#include "compiler-pass/analysis/lending.h"
+#include "compiler-pass/analysis/origins.h"
+#include "compiler-pass/analysis/plugin_reach.h"
+#include "compiler-pass/analysis/updates.h"
+#include "compiler-pass/ir/prototype.h"
+#include "runtime-lib/bastion_runtime.h"
+#include "runtime-lib/shadow_layout.h"
+
+namespace bastion {
+namespace {
+
+using namespace llvm;
+
+// Returns the cells that the checks may read.
+DenseSet<CellId> PlanChecks(PointsTo& points_to, const Slice& slice, const Classes& classes,
+                            bool may_need_entries, Plan& plan) {
+  DenseSet<CellId> checked;
+  const auto add = [&](Check check, Span span, bool is_text) {
+    const Targets targets = points_to.Resolve(check.address, span);
+    check.selector |= classes.ForRead(targets, is_text);
+    if (static_cast<uint16_t>(check.selector) == 0) return;
+    const std::optional<Named> named =
+        isa<LoadInst>(check.at) ? points_to.Name(check.address) : std::nullopt;
+    if (named && may_need_entries && !points_to.memory()[named->cell].type->isAggregateType() &&
+        targets.cells.size() == 1 && classes.AreAllPresent(targets)) {
+      check.selector |= BASTION_NEEDS_ENTRY;
+    }
+    checked.insert(targets.cells.begin(), targets.cells.end());
+    plan.checks.push_back(check);
+  };
+  for (LoadInst* load : slice.loads) {
+    const uint64_t flags = load->isVolatile() ? BASTION_VOLATILE : 0;
+    add({load, load->getPointerOperand(), flags}, {0, SizeOfAccess(*load)},
+        load->getType()->isIntegerTy(8));
+  }
+  for (const LibraryCall* library : slice.readers) {
+    for (const ModelInput& input : InputsOf(*library)) {
+      Value* text = library->call->getArgOperand(input.parameter);
+      if (input.extent)
+        add({library->call, text, 0, library, input.extent}, {.may_run_on = false}, true);
+    }
+  }
+  for (Use* text : slice.printed)
+    add({cast<Instruction>(text->getUser()), text->get(), 0, nullptr, Extent{Extent::kRun}},
+        {.may_run_on = false}, true);
+  return checked;
+}
+
+void CompleteEvidence(std::vector<SlicedLevel>& levels, Classes& classes, bool may_need_entries,
+                      Plan& plan) {
+  MapVector<Value*, std::vector<unsigned>> served;
+  DenseSet<const Use*> seen;
+  for (const auto& [index, level] : enumerate(levels)) {
+    for (Use* use : level.slice.after_calls) {
+      std::vector<unsigned>& arguments = served[use->get()];
+      if (!is_contained(arguments, index)) arguments.push_back(index);
+      if (seen.insert(use).second) plan.kept[use->get()].first.push_back(use);
+    }
+  }
+  for (const auto& [value, arguments] : served) plan.kept[value].second = classes.OfKept(arguments);
+  for (SlicedLevel& level : levels) {
+    std::set<uint8_t> used;
+    for (const CellId id : make_first_range(level.slice.cells)) used.insert(classes.Of(id));
+    for (const Use* use : level.slice.after_calls) used.insert(plan.kept[use->get()].second);
+    level.evidence->classes.assign(used.begin(), used.end());
+    level.evidence->needs_entries =
+        may_need_entries && level.memory && classes.AreAllPresent(*level.memory);
+  }
+}
+
+// A library's allocator may fill its block, with zeros or with what was in another.
+bool MayAllocate(const LibraryCall& library) {
+  const CallBase& call = *library.call;
+  const bool says_so = call.getCalledOperand()->getName().contains_insensitive("alloc");
+  return !library.model && library.keeps_pointers && call.getType()->isPointerTy() &&
+         !call.isMustTailCall() &&
+         (says_so || Prototype(library.declaration).Result() == annotation::kVoidPointer);
+}
+
+void NotePassedArray(GetElementPtrInst& address, PointsTo& points_to, const Classes& classes,
+                     const RequestPath& request_path, Plan& plan) {
+  const std::optional<Named> named = points_to.Name(&address);
+  if (!named || named->start != &address || !shadow_is_buffer(classes.Of(named->cell))) return;
+  Memory& memory = points_to.memory();
+  const Cell& cell = memory[named->cell];
+  const bool may_make =
+      classes.TrackingOf(named->cell) == Tracking::kAlways || !request_path.Has(&address);
+  if (may_make && cell.kind == Cell::kField && memory.FactsOf(cell.owner).has_unknown_origin &&
+      !memory.IsTrailingArray(named->cell))
+    plan.passed_arrays.emplace_back(&address, memory.structs().SizeOf(cell.type),
+                                    classes.Of(named->cell));
+}
+
+// Where memory that has escaped begins, or leaves the module's hands.
+void PlanBoundaries(Module& module, CallGraph& calls, PointsTo& points_to, const Classes& classes,
+                    const RequestPath& request_path, Plan& plan) {
+  for (const LibraryCall& library : calls.library_calls()) {
+    if (MayAllocate(library)) plan.foreign_blocks.push_back(library.call);
+  }
+  for (Function& function : module) {
+    if (function.isDeclarationForLinker()) continue;
+    const std::optional<Helpers::Allocator> allocator = points_to.helpers().AllocatorOf(function);
+    if (allocator && allocator->carves) plan.pools.emplace_back(&function, allocator->size);
+    for (Instruction& instruction : instructions(function)) {
+      if (auto* address = dyn_cast<GetElementPtrInst>(&instruction))
+        NotePassedArray(*address, points_to, classes, request_path, plan);
+      const bool returns_pointer =
+          isa<ReturnInst>(instruction) && function.getReturnType()->isPointerTy();
+      if (returns_pointer && calls.IsExported(function) &&
+          MayWrite(Prototype(&function).Result()) &&
+          !instruction.getParent()->getTerminatingMustTailCall())
+        plan.lent_pointers.push_back(&instruction.getOperandUse(0));
+    }
+  }
+  for (GlobalVariable& global : module.globals()) {
+    const std::optional<CellId> id = points_to.CellOf(&global);
+    const bool is_shown = id ? points_to.memory()[*id].is_open
+                             : global.getValueType()->isAggregateType() &&
+                                   !ElementOf(global.getValueType())->isIntegerTy();
+    if (calls.has_host() && is_shown && !global.isDeclarationForLinker() &&
+        !global.isThreadLocal() && !global.getName().starts_with("llvm."))
+      plan.shown_to_host.push_back(&global);
+  }
+}
+
+}  // namespace
+
+Analysis::Analysis(Module& module, World world)
+    : module_(module), calls_(module, world), points_to_(module, calls_) {
+  FindLentMemory(module, calls_, points_to_);
+  writes_.emplace(module, calls_, points_to_);
+}
+
+Plan Analysis::MakePlan(bool tracks_files, facts::SourceFactsT& facts) {
+  const RequestPath request_path(module_, calls_);
+  Slicer slicer(calls_, points_to_, *writes_, request_path);
+  GradedCalls graded = GradeDoorCalls(module_, calls_, points_to_, slicer, tracks_files);
+  Slice whole;
+  for (const SlicedLevel& level : graded.levels) whole.Add(level.slice);
+
+  const Function* release = module_.getFunction("free");
+  Classes classes(points_to_.memory(), whole, release == nullptr || release->isDeclaration());
+  // A library's code may run before its table is ready, and a block may be used past its size.
+  const bool may_need_entries =
+      calls_.world() != World::kLibrary && module_.getFunction("malloc_usable_size") == nullptr;
+  Plan plan{.door_calls = std::move(graded.calls)};
+  CompleteEvidence(graded.levels, classes, may_need_entries, plan);
+  plan.keeps_entries = !whole.cells.empty() || !plan.kept.empty() || calls_.has_host();
+  plan.has_stack_entries = !plan.kept.empty();
+
+  // A stamp lies at a place in the stack, and would not go along with a copy of it.
+  const bool copies_stacks = MayCopyStacks(module_, points_to_, *writes_);
+  if (copies_stacks) whole.handed_down.clear();
+  for (const auto& [call, callee] : whole.handed_down) {
+    plan.hands_down.insert(call);
+    plan.needs_bound_callers.insert(callee);
+  }
+  if (plan.keeps_entries) {
+    const DenseSet<CellId> checked = PlanChecks(points_to_, whole, classes, may_need_entries, plan);
+    PlanOrigins(points_to_.memory(), classes, request_path, plan);
+    PlanUpdates(
+        {calls_, points_to_, *writes_, request_path, whole, classes, checked, copies_stacks}, plan);
+  }
+  if (plan.has_escaped_entries)
+    PlanBoundaries(module_, calls_, points_to_, classes, request_path, plan);
+
+  append_range(facts.lookups, calls_.lookups());
+  append_range(facts.open_lookup_types, calls_.open_lookup_types());
+  facts.is_guest = calls_.has_host();
+  DescribeExposure(module_, calls_, points_to_, whole, classes, facts);
+  return plan;
+}
+
+}  // namespace bastion

@@ -1,0 +1,65 @@
+#include "compiler-pass/analysis/request_path.h"
+
+#include <llvm/IR/CFG.h>
+#include <llvm/IR/Instructions.h>
+
+namespace bastion {
+
+using namespace llvm;
+
+void RequestPath::AddCallees(const CallBase& call, CallGraph& calls) {
+  const Callees& callees = calls.CalleesOf(call);
+  functions_.insert(callees.own.begin(), callees.own.end());
+  if (callees.library.empty()) return;
+  for (const Value* argument : call.args()) {
+    if (const auto* callback = dyn_cast<Function>(argument)) functions_.insert(callback);
+  }
+}
+
+// The path is all that may run after a wait for connections or events: in the function that waits,
+// and in those that call it by name. Callbacks that a library runs are on it too.
+RequestPath::RequestPath(Module& module, CallGraph& calls) {
+  SetVector<const CallBase*> waits;
+  for (const LibraryCall& library : calls.library_calls()) {
+    const StringRef name = library.declaration != nullptr ? library.declaration->getName() : "";
+    if (name == "accept" || name == "accept4" || name.starts_with("epoll_wait") ||
+        name.starts_with("epoll_pwait")) {
+      waits.insert(library.call);
+    }
+  }
+  if (waits.empty() || calls.world() == World::kLibrary) return;
+  for (size_t i = 0; i < waits.size(); ++i) {
+    blocks_.insert(waits[i]->getParent());
+    for (const CallBase* caller : calls.CallersOf(*waits[i]->getFunction())) {
+      if (!IsIndirect(*caller)) waits.insert(caller);
+    }
+  }
+  const auto add_calls_in = [&](const BasicBlock& block) {
+    for (const Instruction& instruction : block) {
+      if (const auto* call = dyn_cast<CallBase>(&instruction)) AddCallees(*call, calls);
+    }
+  };
+  for (size_t i = 0; i < blocks_.size(); ++i) {
+    const BasicBlock* block = blocks_[i];
+    blocks_.insert(succ_begin(block), succ_end(block));
+    add_calls_in(*block);
+  }
+  for (const Function& function : module) {
+    const bool is_callback = calls.IsCalledFromOutside(function) && function.hasAddressTaken();
+    if (is_callback && calls.CallersOf(function).empty()) functions_.insert(&function);
+  }
+  for (size_t i = 0; i < functions_.size(); ++i) {
+    for (const BasicBlock& block : *functions_[i]) add_calls_in(block);
+  }
+}
+
+bool RequestPath::Has(const Value* value) const {
+  if (const auto* parameter = dyn_cast_or_null<Argument>(value))
+    return !has_start_up() || functions_.contains(parameter->getParent());
+  const auto* instruction = dyn_cast_or_null<Instruction>(value);
+  return instruction != nullptr &&
+         (!has_start_up() || functions_.contains(instruction->getFunction()) ||
+          blocks_.contains(instruction->getParent()));
+}
+
+}  // namespace bastion

@@ -1,0 +1,66 @@
+#include "compiler-pass/analysis/writes.h"
+
+#include <llvm/IR/InstIterator.h>
+
+#include "compiler-pass/analysis/lending.h"
+#include "compiler-pass/ir/prototype.h"
+
+namespace bastion {
+
+using namespace llvm;
+
+void Writes::Add(Write write, unsigned indirections) {
+  write.targets =
+      points_to_.Resolve(write.address, indirections == 0 ? write.span : Span{0, sizeof(void*)});
+  if (indirections == 0) write.named = points_to_.Name(write.address);
+  for (unsigned i = 0; i < indirections; ++i) {
+    const Targets holders = std::exchange(write.targets, points_to_.Behind(write.targets));
+    if (write.is(Effect::kMessage)) write.targets.cells.set_union(holders.cells);
+  }
+  const Write& added = all_.emplace_back(std::move(write));
+  const bool changes_bytes = added.effect == nullptr || added.effect->kind <= Effect::kUser;
+  if (!changes_bytes) return;
+  for (const CellId cell : added.targets.cells) by_cell_[cell].push_back(&added);
+  if (added.is_wide()) wide_.push_back(&added);
+}
+
+Writes::Writes(Module& module, CallGraph& calls, PointsTo& points_to) : points_to_(points_to) {
+  for (Function& function : module) {
+    if (function.isDeclarationForLinker()) continue;
+    for (Instruction& instruction : instructions(function)) {
+      if (!isa<StoreInst, AtomicRMWInst, AtomicCmpXchgInst>(instruction)) continue;
+      Value* address = instruction.getOperand(isa<StoreInst>(instruction) ? 1 : 0);
+      Add({.at = &instruction, .address = address, .span = {0, SizeOfAccess(instruction)}}, 0);
+    }
+  }
+  for (const LibraryCall& library : calls.library_calls()) {
+    CallBase& call = *library.call;
+    for (const unsigned position : UnknownArguments(library)) {
+      Value* argument = call.getArgOperand(position);
+      if (argument->getType()->isPointerTy() && !call.isByValArgument(position) &&
+          MayWrite(Prototype(library.declaration).Parameter(position))) {
+        Add({&call, argument, &library, nullptr, position, {.may_run_on = false}}, 0);
+      }
+    }
+    for (const Effect& effect : library.model ? ArrayRef(library.model->effects) : std::nullopt) {
+      if (isa<ConstantPointerNull>(OperandOf(call, effect.target))) continue;
+      const unsigned indirections = effect.kind == Effect::kMessage                     ? 2
+                                    : effect.indirect || effect.kind == Effect::kVector ? 1
+                                                                                        : 0;
+      Add({&call, OperandOf(call, effect.target), &library, &effect, 0, SpanOf(call, effect)},
+          indirections);
+    }
+  }
+  Memory& memory = points_to.memory();
+  for (CellId id = 0; id < memory.size(); ++id) {
+    const bool is_field = memory[id].kind == Cell::kField;
+    SmallSetVector<CellId, 8> leaves;
+    for (Struct type : memory.StructsIn(id)) {
+      if (is_field && type == memory[id].declared) continue;
+      for (const CellId leaf : memory.LeavesOf(type)) leaves.insert(leaf);
+    }
+    for (const CellId leaf : leaves) holders_[leaf].push_back(id);
+  }
+}
+
+}  // namespace bastion
