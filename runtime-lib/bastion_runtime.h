@@ -53,6 +53,8 @@ BASTION_CALL void __bastion_track_written(const void* address, uint64_t size,
 
 // Keeping entries up to date. These come after the write.
 BASTION_CALL void __bastion_wrote(const void* address, uint64_t size, uint64_t selector);
+// The same for an aligned store of at most 8 bytes, which counts for all that has escaped.
+BASTION_CALL void __bastion_stored(const void* address, uint64_t size);
 // A source that differs from its entries leaves the target different from its own.
 BASTION_CALL void __bastion_copied(const void* address, const void* source, uint64_t size,
                                    uint64_t selector, uint64_t source_selector);

@@ -88,18 +88,21 @@ SLOW_PATH static void examine_value(uint64_t address, uint64_t size, uint64_t va
   }
 }
 
-OUT_OF_LINE void ctx_read_mem(const void* address, uint64_t size, uint64_t value,
-                              uint64_t selector) {
+static inline INLINE uint64_t get_word(uint64_t offset, uint64_t size) {
+  if (size == 8) return *AT(loose_u64, offset);
+  if (size == 1) return *AT(uint8_t, offset);
+  return size == 4 ? *AT(loose_u32, offset) : *AT(loose_u16, offset);
+}
+
+// A value that is not aligned, and so may cross a page, takes the slow way.
+OUT_OF_LINE void ctx_read_mem(const void* address, uint64_t size, uint64_t value, uint64_t selector) {
   if (!table_exists()) return;
   const uint64_t at = (uint64_t)address;
-  if (at % SHADOW_PAGE_SIZE <= SHADOW_PAGE_SIZE - sizeof value) {
+  if (((at | size) & (size - 1)) == 0) {
     const uint64_t offset = value_offset(at);
-    const uint64_t unused_bits = 64 - (size * 8);
-    const uint64_t classes = *AT(loose_u64, offset + SHADOW_PAGE_SIZE);
-    const bool is_equal = (*AT(loose_u64, offset) ^ value) << unused_bits == 0;
-    if ((selector & BASTION_NEEDS_ENTRY) == 0
-            ? is_equal || classes << unused_bits == 0
-            : is_equal && (classes ^ repeat_byte(selector)) << unused_bits == 0) {
+    if (UNLIKELY(selector & BASTION_NEEDS_ENTRY)) {
+      if (get_word(offset, size) == value && *AT(uint8_t, offset + SHADOW_PAGE_SIZE) == (uint8_t)selector) return;
+    } else if (get_word(offset, size) == value || get_word(offset + SHADOW_PAGE_SIZE, size) == 0) {
       return;
     }
   }
@@ -110,8 +113,9 @@ OUT_OF_LINE void __bastion_check(const void* address, uint64_t size, uint64_t se
   const uint64_t first = (uint64_t)address;
   const uint64_t end = first + usable(address, size);
   FOR_EACH_GROUP(group, first, end) {
-    const uint32_t changed = differing(group, selected(group, selector));
-    if (UNLIKELY(changed != 0))
+    const uint32_t suspects = differing(group);
+    const uint32_t changed = UNLIKELY(suspects != 0) ? suspects & selected(group, selector) : 0;
+    if (changed != 0)
       examine(first, address, size, group.address + __builtin_ctz(changed) - first, selector);
   }
 }

@@ -13,17 +13,31 @@ struct group {
   uint32_t wanted;  // A bit for each byte that lies in the range.
 };
 
-static inline INLINE struct group group_at(uint64_t address, uint64_t end) {
-  const uint64_t first = address & -GROUP_SIZE;
-  const uint32_t before_end = end - first < GROUP_SIZE ? (1U << (end - first)) - 1 : UINT16_MAX;
-  return (struct group){first, value_offset(first), before_end & (~0U << (address - first))};
+static inline INLINE uint32_t bytes_before(uint64_t end, uint64_t first) {
+  return end - first < GROUP_SIZE ? (1U << (end - first)) - 1 : UINT16_MAX;
 }
 
-// Runs the statement that follows for each group of a range that the filter does not rule out.
-#define FOR_EACH_GROUP(name, first, end)                                         \
-  for (struct group name = {next_filtered(first, end)};                          \
-       (name).address < (end) && ((name) = group_at((name).address, end), true); \
-       (name).address = next_filtered((name).address + GROUP_SIZE, end))
+static inline INLINE struct group group_at(uint64_t address, uint64_t end) {
+  const uint64_t first = address & -GROUP_SIZE;
+  return (struct group){first, value_offset(first), bytes_before(end, first) & (~0U << (address - first))};
+}
+
+// The first group from an address on that the filter does not rule out. Nothing of it is wanted if
+// there is none before the end.
+static inline INLINE struct group first_group(uint64_t address, uint64_t end) {
+  address = next_filtered(address, end);
+  return address < end ? group_at(address, end) : (struct group){0};
+}
+
+static inline INLINE struct group next_group(struct group group, uint64_t end) {
+  const uint64_t next = group.address + GROUP_SIZE;
+  if (next >= end) return (struct group){0};
+  if (next % SHADOW_LINE_SIZE == 0) return first_group(next, end);
+  return (struct group){next, group.offset + GROUP_SIZE, bytes_before(end, next)};
+}
+
+#define FOR_EACH_GROUP(name, first, end) \
+  for (struct group name = first_group(first, end); (name).wanted != 0; (name) = next_group(name, end))
 
 static inline INLINE bytes16 classes_of(struct group group) {
   return *AT(bytes16, group.offset + SHADOW_PAGE_SIZE);
@@ -47,10 +61,10 @@ static inline INLINE uint32_t selected(struct group group, uint64_t selector) {
          bits_of(((bytes16)(classes == (uint8_t)selector) | in_range) & (bytes16)(classes != 0));
 }
 
-// Those of `some` whose shadow values differ from the program's bytes.
-static inline INLINE uint32_t differing(struct group group, uint32_t some) {
-  if (some == 0) return 0;
-  return some & bits_of((bytes16)(*AT(bytes16, group.offset) != *REAL(bytes16, group.address)));
+// The bytes that have an entry, of any class, and differ from it. Nearly always there is none.
+static inline INLINE uint32_t differing(struct group group) {
+  const bytes16 is_equal = (bytes16)(*AT(bytes16, group.offset) == *REAL(bytes16, group.address));
+  return group.wanted & ~bits_of(is_equal | (bytes16)(classes_of(group) == 0));
 }
 
 // The size of the run at an address; 0 unless its class is selected.

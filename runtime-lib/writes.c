@@ -13,53 +13,47 @@ static inline INLINE uint32_t meant_for(struct group group, uint64_t selector, u
 }
 
 // Returns whether anything changed.
-SMALL_CALL static bool refresh(uint64_t address, uint64_t end, uint64_t selector) {
-  const uint8_t at_start = class_at(address);
-  bool has_changed = false;
+SMALL_CALL static bool refresh_group(uint64_t address, uint64_t offset, uint32_t changed, uint64_t selector, uint64_t start) {
+  const uint32_t meant = meant_for((struct group){address, offset, changed}, selector, class_at(start));
   UNLOCK_TABLE();
+  for (uint32_t left = meant; left != 0; left &= left - 1) {
+    const int i = __builtin_ctz(left);
+    *AT(uint8_t, offset + i) = *REAL(uint8_t, address + i);
+  }
+  return meant != 0;
+}
+
+SMALL_CALL static bool refresh(uint64_t address, uint64_t end, uint64_t selector) {
+  bool has_changed = false;
   FOR_EACH_GROUP(group, address, end) {
-    const uint32_t meant = meant_for(group, selector, at_start);
-    uint32_t left = differing(group, meant);
-    if (left == 0) continue;
-    has_changed = true;
-    if (meant == UINT16_MAX) {
-      *AT(bytes16, group.offset) = *REAL(bytes16, group.address);
-      continue;
-    }
-    for (; left != 0; left &= left - 1) {
-      const int i = __builtin_ctz(left);
-      *AT(uint8_t, group.offset + i) = *REAL(uint8_t, group.address + i);
-    }
+    const uint32_t changed = differing(group);
+    if (changed != 0) has_changed |= refresh_group(group.address, group.offset, changed, selector, address);
   }
   return has_changed;
 }
 
 // Two writers of a volatile variable may have reached it and its entry in different orders.
-SMALL_CALL static void wrote_range(uint64_t address, uint64_t size, uint64_t selector) {
-  if (has_older_host()) bastion_tell_older_host(address, size, false);
-  if ((selector & BASTION_VOLATILE) == 0) {
-    refresh(address, address + size, selector);
-    return;
-  }
+SLOW_PATH static void refresh_until_settled(uint64_t address, uint64_t end, uint64_t selector) {
   do __atomic_thread_fence(__ATOMIC_SEQ_CST);
-  while (refresh(address, address + size, selector));
+  while (refresh(address, end, selector));
 }
 
 OUT_OF_LINE void __bastion_wrote(const void* address, uint64_t size, uint64_t selector) {
   const uint64_t at = (uint64_t)address;
-  if (usable(address, size) == 0) return;
-  if (has_older_host() || (selector & BASTION_VOLATILE) != 0)
-    return wrote_range(at, size, selector);
-  if (size > sizeof(uint64_t) || at % SHADOW_PAGE_SIZE > SHADOW_PAGE_SIZE - sizeof(uint64_t)) {
-    if (next_filtered(at, at + size) < at + size) wrote_range(at, size, selector);
-    return;
-  }
-  const uint64_t offset = value_offset(at);
-  const uint64_t classes = *AT(loose_u64, offset + SHADOW_PAGE_SIZE) << (64 - (size * 8));
-  if (classes == 0) return;
-  if (size != 1) return wrote_range(at, size, selector);
-  UNLOCK_TABLE();
-  if (is_selected(classes >> 56, selector)) *AT(uint8_t, offset) = *REAL(uint8_t, at);
+  if (UNLIKELY(usable(address, size) == 0)) return;
+  if (has_older_host()) bastion_tell_older_host(at, size, false);
+  if (UNLIKELY(selector & BASTION_VOLATILE)) return refresh_until_settled(at, at + size, selector);
+  if (next_filtered(at, at + size) < at + size) refresh(at, at + size, selector);
+}
+
+OUT_OF_LINE void __bastion_stored(const void* address, uint64_t size) {
+  if (!table_exists()) return;
+  const uint64_t at = (uint64_t)address;
+  if (has_older_host()) bastion_tell_older_host(at, size, false);
+  const uint64_t classes = value_offset(at) + SHADOW_PAGE_SIZE;
+  // The classes before the last are loaded too, and shifted out. They lie in the leaf.
+  if (*AT(loose_u64, classes + size - sizeof(uint64_t)) >> (-size * 8 % 64) != 0)
+    refresh(at, at + size, any_escaped());
 }
 
 OUT_OF_LINE void __bastion_wrote_run(const void* address, uint64_t selector) {
@@ -114,15 +108,11 @@ SLOW_PATH static void carry(uint64_t address, uint64_t source, uint64_t size, ui
 }
 
 // A source that the copy has overwritten cannot be compared any more.
-SMALL_CALL static bool has_anything_to_carry(uint64_t source, uint64_t end, uint64_t selector,
+static inline INLINE bool has_anything_to_carry(uint64_t source, uint64_t end, uint64_t selector,
                                              bool spreads, bool is_overwritten) {
   FOR_EACH_GROUP(group, source, end) {
-    const uint32_t found = selected(group, selector);
-    if (found == 0) continue;
-    if (is_overwritten || differing(group, found) != 0 ||
-        (spreads && (found & between(group, SHADOW_FIRST_FIELD, SHADOW_FIRST_BUFFER - 1)) != 0)) {
-      return true;
-    }
+    const uint32_t suspects = is_overwritten ? group.wanted : differing(group) | (spreads ? between(group, SHADOW_FIRST_FIELD, SHADOW_FIRST_BUFFER - 1) : 0);
+    if (UNLIKELY(suspects != 0) && (suspects & selected(group, selector)) != 0) return true;
   }
   return false;
 }
@@ -133,10 +123,7 @@ OUT_OF_LINE void __bastion_copied(const void* address, const void* source, uint6
   const uint64_t from = (uint64_t)source;
   if (usable(address, size) == 0) return;
   if (has_older_host()) bastion_tell_older_host(to, size, false);
-  const uint64_t first = next_filtered(from, from + size);
-  if (first < from + size &&
-      has_anything_to_carry(first, from + size, source_selector, selector & BASTION_SPREADS,
-                            overlap(to, from, size))) {
+  if (has_anything_to_carry(from, from + size, source_selector, selector & BASTION_SPREADS, overlap(to, from, size))) {
     carry(to, from, size, selector, source_selector);
   } else if (next_filtered(to, to + size) < to + size) {
     refresh(to, to + size, selector);
@@ -147,7 +134,8 @@ void bastion_copy_entries(uint64_t address, uint64_t source, uint64_t size) {
   const uint64_t shift = address - source;
   FOR_EACH_GROUP(group, source, source + size) {
     const uint32_t present = between(group, SHADOW_FIRST_PRIVATE, SHADOW_CLASS_FOREIGN);
-    const uint32_t changed = differing(group, present);
+    if (present == 0) continue;
+    const uint32_t changed = present & differing(group);
     const bytes16 classes = classes_of(group);
     if (changed == 0 && between(group, classes[0], classes[0]) == UINT16_MAX && present != 0) {
       bastion_put_entries(group.address + shift, GROUP_SIZE, classes[0]);

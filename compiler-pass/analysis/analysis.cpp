@@ -8,6 +8,7 @@
 #include "compiler-pass/analysis/origins.h"
 #include "compiler-pass/analysis/plugin_reach.h"
 #include "compiler-pass/analysis/updates.h"
+#include "compiler-pass/ir/locations.h"  // DEBUG
 #include "compiler-pass/ir/prototype.h"
 #include "runtime-lib/bastion_runtime.h"
 #include "runtime-lib/shadow_layout.h"
@@ -31,13 +32,12 @@ DenseSet<CellId> PlanChecks(PointsTo& points_to, const Slice& slice, const Class
         targets.cells.size() == 1 && classes.AreAllPresent(targets)) {
       check.selector |= BASTION_NEEDS_ENTRY;
     }
-    checked.insert(targets.cells.begin(), targets.cells.end());
+    if (!is_text) checked.insert(targets.cells.begin(), targets.cells.end());
     plan.checks.push_back(check);
   };
   for (LoadInst* load : slice.loads) {
     const uint64_t flags = load->isVolatile() ? BASTION_VOLATILE : 0;
-    add({load, load->getPointerOperand(), flags}, {0, SizeOfAccess(*load)},
-        load->getType()->isIntegerTy(8));
+    add({load, load->getPointerOperand(), flags}, SpanOf(*load), load->getType()->isIntegerTy(8));
   }
   for (const LibraryCall* library : slice.readers) {
     for (const ModelInput& input : InputsOf(*library)) {
@@ -144,6 +144,32 @@ Plan Analysis::MakePlan(bool tracks_files, facts::SourceFactsT& facts) {
   Slice whole;
   for (const SlicedLevel& level : graded.levels) whole.Add(level.slice);
 
+  // DEBUG-BEGIN
+  if (getenv("BASTION_DUMP") != nullptr) {
+    for (const SlicedLevel& level : graded.levels) {
+      errs() << "LEVEL " << level.name << " grade " << facts::EnumNameGrade(level.evidence->grade)
+             << " whole " << level.slice.is_whole << " cells " << level.slice.cells.size()
+             << " loads " << level.slice.loads.size() << " kept " << level.slice.after_calls.size()
+             << " : " << level.evidence->reason << "\n";
+      for (const auto& [id, tracking] : level.slice.cells) {
+        const Cell& cell = points_to_.memory()[id];
+        errs() << "   CELL " << (tracking == Tracking::kAlways ? "always " : "startup ")
+               << (cell.is_open ? "open " : "private ") << (cell.is_text ? "text " : "")
+               << (request_path.Has(cell.site) ? "hot " : "") << "views=" << cell.views.size()
+               << " " << Describe(points_to_.memory(), id) << ":"
+               << (cell.site && LocationOf(cell.site) ? LocationOf(cell.site)->line : 0) << "\n";
+      }
+      for (Use* use : level.slice.after_calls)
+        errs() << "   KEPT " << (request_path.Has(use->getUser()) ? "hot " : "")
+               << cast<Instruction>(use->getUser())->getFunction()->getName() << "\n";
+    }
+    for (Function& function : module_)
+      if (!function.isDeclaration() && request_path.Has(&function.front().front()))
+        errs() << "HOT " << function.getName() << "\n";
+    points_to_.Debug();
+    exit(0);
+  }
+  // DEBUG-END
   const Function* release = module_.getFunction("free");
   Classes classes(points_to_.memory(), whole, release == nullptr || release->isDeclaration());
   // A library's code may run before its table is ready, and a block may be used past its size.

@@ -119,6 +119,11 @@ void CallGraph::AddLibraryCall(CallBase& call, Function* declaration, StringRef 
     if (declaration == nullptr || declaration->isDeclarationForLinker())
       library.model = ModelOf(name, call);
     library.keeps_pointers = !isa<IntrinsicInst>(call) && KeepsPointers(name);
+    library.follows_pointers =
+        library.keeps_pointers ||
+        is_contained({"iconv", "recvmmsg", "process_vm_readv", "ioctl", "prctl", "getsubopt",
+                      "vsscanf", "vfscanf", "vscanf"},
+                     name.starts_with("__isoc") ? name.rsplit('_').second : name);
   }
   library.is_system =
       !library.keeps_pointers || (declaration != nullptr && IsSystemFunction(*declaration));

@@ -29,6 +29,7 @@ struct LibraryCall {
   // With no model: whether it may keep the pointers that it is given, to write through them later.
   // Most of the C library's functions are known not to.
   bool keeps_pointers = true;
+  bool follows_pointers = true;  // It may write through those that it finds in its arguments.
   // It cannot know the program's own structs, and so takes a pointer to one as a mere handle.
   bool is_system = false;
 };

@@ -21,7 +21,8 @@ std::pair<uint8_t, uint8_t> KindOf(Memory& memory, const Cell& cell, bool blocks
   const bool may_be_stale =
       cell.kind == Cell::kField &&
       (memory.FactsOf(cell.owner).has_unknown_origin || !cell.overlaps.empty());
-  if (!cell.is_text || !cell.views.empty() || may_be_stale || cell.is_pooled_from)
+  if (!cell.is_text || !cell.views.empty() || may_be_stale || cell.is_pooled_from ||
+      cell.may_hide_structs)
     return {SHADOW_FIRST_BUFFER, SHADOW_FIRST_TEXT};
   const bool stands_alone = isa_and_nonnull<GlobalVariable>(cell.site) ||
                             (cell.kind == Cell::kBlock && !cell.is_from_pool && blocks_are_mallocs);

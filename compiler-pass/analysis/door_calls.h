@@ -11,6 +11,7 @@ struct SlicedLevel {
   facts::EvidenceT* evidence;
   Slice slice;
   std::optional<Targets> memory;  // Unless the level is the argument's own value.
+  std::string name;               // DEBUG
 };
 
 struct GradedCalls {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>  // DEBUG
 #include <vector>
 
 namespace bastion {
@@ -51,8 +52,12 @@ class FlowGraph {
   void Watch(NodeId node, Watcher watcher);
   void Solve();
 
+  size_t CountOf(NodeId node) const;  // Of its places of memory.
   const Places& PlacesOf(NodeId node) const { return nodes_[node].places; }
 
+  std::vector<std::pair<NodeId, std::vector<PlaceId>>> roots;  // DEBUG
+  std::map<NodeId, NodeId> why;
+  NodeId current = 0;  // DEBUG
  private:
   struct Node {
     Places places;

@@ -21,6 +21,52 @@ class Lender {
     }
   }
 
+  void LendCall(const LibraryCall& library) {
+    reason_ = {"it is given to " + NameOf(library), library.call};
+    is_system_ = library.is_system;
+    follows_pointers_ = library.follows_pointers;
+    if (library.declaration != nullptr && !library.model && follows_pointers_)
+      LendPassedStructs(*library.declaration, library.keeps_pointers);
+    for (const unsigned position : UnknownArguments(library)) {
+      // A number is a pointer in disguise only to a function that takes words, such as syscall.
+      if (library.call->getArgOperand(position)->getType()->isPointerTy() ||
+          !Prototype(library.declaration).is_exact(position))
+        LendArgument(library, position);
+    }
+  }
+
+  // A call that no function of the module suits may be of a hook that nothing ever sets.
+  bool MayGetForeignFunction(CallBase& call) {
+    Value* callee = call.getCalledOperand();
+    if (points_to_.PlacesOf(callee).contains(kUnknownPlace)) return true;
+    auto* load = dyn_cast<LoadInst>(callee);
+    return load == nullptr ||
+           any_of(points_to_.Resolve(load->getPointerOperand(), SpanOf(*load)).cells,
+                  [&](CellId id) {
+                    const Cell& cell = memory_[id];
+                    return cell.doubt || cell.is_read_by_library ||
+                           (cell.kind == Cell::kField && structs_.IsSystem(cell.owner));
+                  });
+  }
+
+  void LendExport(GlobalValue& global) {
+    reason_ = {"other code can reach it through " + demangle(global.getName()),
+               dyn_cast<Function>(&global)};
+    is_system_ = false;
+    follows_pointers_ = true;
+    auto* function = dyn_cast<Function>(&global);
+    if (function == nullptr) {
+      if (const std::optional<CellId> id = points_to_.CellOf(&global)) Lend(*id, true);
+      return;
+    }
+    LendPassedStructs(*function, true);
+    for (Argument& parameter : function->args()) {
+      for (Struct type : ViewsOf(parameter)) LendStruct(type, true);
+    }
+    LendAll(points_to_.ResultOf(*function));
+  }
+
+ private:
   void LendArgument(const LibraryCall& library, unsigned position) {
     CallBase& call = *library.call;
     const Prototype prototype(library.declaration);
@@ -30,56 +76,38 @@ class Lender {
         kind == annotation::kCallback)
       return;
     Value* argument = call.getArgOperand(position);
-    reason_ = {"it is given to " + NameOf(library), &call};
-    is_system_ = library.is_system;
     // A pointer that comes with no length is a mere handle to one of the system's libraries.
     const bool is_untyped =
         kind == annotation::kVoidPointer || kind == annotation::kReadOnlyPointer;
-    const bool is_handle = is_system_ && is_untyped &&
-                           (!IsLength(call, position + 1) || prototype.Has(annotation::kCallback));
+    const bool has_length = IsLength(call, position + 1) && !prototype.Has(annotation::kCallback);
     const bool is_kept = MayWrite(kind) && library.keeps_pointers;
-    for (const PlaceId place : points_to_.PlacesOf(argument)) {
+    const FlowGraph::Places& places = points_to_.PlacesOf(argument);
+    for (const PlaceId place : places) {
       if (place < kFirstPlace) continue;
       const CellId id = CellAt(place);
       Cell& cell = memory_[id];
-      const bool is_struct = !memory_.StructsIn(id).empty();
-      if (is_struct && is_handle) continue;
-      // The program's own struct passes for a library's type only as its first field.
-      if (is_struct && is_system_ && kind == annotation::kPointer && prototype.is_exact(position)) {
-        for (Struct type : memory_.StructsIn(id))
-          memory_.TouchThrough(type, place, {0, 1}, [&](CellId first) { Lend(first, is_kept); });
-      } else if (is_struct) {
+      const SmallVector<Struct, 2> types = memory_.StructsIn(id);
+      const bool is_librarys = any_of(types, [&](Struct type) { return structs_.IsSystem(type); });
+      if (!types.empty() && !is_librarys && is_system_ && is_untyped && !has_length) continue;
+      // The call itself gives a buffer up, so that others from the same place stay tracked.
+      if (is_kept) cell.handed.SetOnce(reason_);
+      if (places.size() > kMostLent || (kind == annotation::kText && types.empty())) continue;
+      if (types.empty()) {
+        Lend(id, is_kept && cell.type != nullptr && !cell.type->isAggregateType());
+      } else if (!prototype.is_exact(position)) {
         Lend(id, MayWrite(kind));
-      } else if (cell.type != nullptr && !cell.type->isAggregateType()) {
+      } else if (is_librarys || !is_system_ || kind != annotation::kPointer) {
         Lend(id, is_kept);
       } else {
-        // The call itself gives a buffer up, so that others from the same place stay tracked.
-        if (is_kept) cell.handed.SetOnce(reason_);
-        if (kind != annotation::kText && kind != annotation::kVoidPointer) Lend(id, false);
+        // The program's own struct passes for a library's type only as its first field.
+        for (Struct type : types)
+          memory_.TouchThrough(type, place, {0, 1}, [&](CellId first) { Lend(first, is_kept); });
       }
     }
     if (is_system_ && !call.getCalledOperand()->getName().starts_with("_Z")) return;
     for (Struct type : ViewsOf(*argument)) LendStruct(type, MayWrite(kind));
-    if (library.declaration != nullptr && !is_system_) LendPassedStructs(*library.declaration);
   }
 
-  void LendExport(GlobalValue& global) {
-    reason_ = {"other code can reach it through " + demangle(global.getName()),
-               dyn_cast<Function>(&global)};
-    is_system_ = false;
-    auto* function = dyn_cast<Function>(&global);
-    if (function == nullptr) {
-      if (const std::optional<CellId> id = points_to_.CellOf(&global)) Lend(*id, true);
-      return;
-    }
-    LendPassedStructs(*function);
-    for (Argument& parameter : function->args()) {
-      for (Struct type : ViewsOf(parameter)) LendStruct(type, true);
-    }
-    LendAll(points_to_.ResultOf(*function));
-  }
-
- private:
   SmallVector<Struct, 1> ViewsOf(const Value& pointer) {
     SmallVector<Struct, 1> types;
     if (isa<Constant>(pointer)) return types;
@@ -101,11 +129,11 @@ class Lender {
     if (named) pointees_[named->cell].insert(types.begin(), types.end());
   }
 
-  void LendPassedStructs(const Function& function) {
+  void LendPassedStructs(const Function& function, bool is_kept) {
     const StringRef names = function.getFnAttribute(annotation::kPassedStructs).getValueAsString();
     for (StringRef name : split(names, ';')) {
       const bool is_const = name.consume_front("=");
-      for (Struct type : structs_.Named(name)) LendStruct(type, !is_const);
+      for (Struct type : structs_.Named(name)) LendStruct(type, is_kept && !is_const);
     }
   }
 
@@ -114,6 +142,7 @@ class Lender {
   }
 
   void LendAll(NodeId node) {
+    if (memory_.graph().CountOf(node) > kMostLent) return;
     for (const PlaceId place : memory_.graph().PlacesOf(node)) {
       if (place >= kFirstPlace) Lend(CellAt(place), true);
     }
@@ -122,11 +151,16 @@ class Lender {
   // A system's library may fill a struct of the program's as bytes, but cannot follow its pointers.
   void Lend(CellId id, bool is_written) {
     Cell& cell = memory_[id];
-    if (cell.kind == Cell::kFunction || !seen_.insert({id, is_written, is_system_}).second) return;
+    if (cell.kind == Cell::kFunction ||
+        !seen_.insert({id, is_written, is_system_, follows_pointers_}).second)
+      return;
     if (is_written && !cell.is_constant) cell.doubt.SetOnce(reason_);
     for (Struct type : memory_.StructsIn(id)) LendStruct(type, is_written && !cell.is_constant);
-    const bool is_own_field = cell.kind == Cell::kField && !cell.owner->getName().contains("::");
-    if (is_system_ && is_own_field && !cell.type->isStructTy() && is_written) return;
+    const bool is_own_field = cell.kind == Cell::kField && !cell.owner->getName().contains("::") &&
+                              !structs_.IsSystem(cell.owner);
+    if (!follows_pointers_ || cell.is_text ||
+        (is_system_ && is_own_field && !cell.type->isStructTy()))
+      return;
     cell.is_read_by_library = true;
     LendAll(cell.contents);
     if (is_system_) return;
@@ -137,9 +171,10 @@ class Lender {
   Memory& memory_;
   Structs& structs_;
   DenseMap<CellId, SmallSetVector<Struct, 1>> pointees_;
-  std::set<std::tuple<CellId, bool, bool>> seen_;
+  std::set<std::tuple<CellId, bool, bool, bool>> seen_;
   Reason reason_;
   bool is_system_ = false;
+  bool follows_pointers_ = true;
 };
 
 }  // namespace
@@ -174,14 +209,11 @@ std::string NameOf(const LibraryCall& library) {
 
 void FindLentMemory(Module& module, CallGraph& calls, PointsTo& points_to) {
   Lender lender(module, points_to);
+  std::vector<const LibraryCall*> through_pointers;
   for (const LibraryCall& library : calls.library_calls()) {
-    for (const unsigned position : UnknownArguments(library)) {
-      // A number is a pointer in disguise only to a function that takes words, such as syscall.
-      if (library.call->getArgOperand(position)->getType()->isPointerTy() ||
-          !Prototype(library.declaration).is_exact(position)) {
-        lender.LendArgument(library, position);
-      }
-    }
+    const bool is_guess = library.declaration == nullptr && IsIndirect(*library.call) &&
+                          calls.CalleesOf(*library.call).looked_up.empty();
+    is_guess ? through_pointers.push_back(&library) : lender.LendCall(library);
   }
   for (GlobalValue& global : module.global_values()) {
     const bool is_variable = isa<GlobalVariable>(global);
@@ -197,6 +229,9 @@ void FindLentMemory(Module& module, CallGraph& calls, PointsTo& points_to) {
                (is_variable && (global.isDeclarationForLinker() || global.hasSection()))) {
       lender.LendExport(global);
     }
+  }
+  for (const LibraryCall* library : through_pointers) {
+    if (lender.MayGetForeignFunction(*library->call)) lender.LendCall(*library);
   }
   Memory& memory = points_to.memory();
   for (Function& function : module) {

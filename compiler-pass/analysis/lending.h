@@ -6,6 +6,10 @@
 
 namespace bastion {
 
+// A pointer with more targets than this comes from generic code. The memory that it really leads
+// to is given up when the library gets it, and the rest stays tracked.
+inline constexpr size_t kMostLent = 16;
+
 // Sets the `doubt`, `handed` and `is_read_by_library` of cells.
 void FindLentMemory(llvm::Module& module, CallGraph& calls, PointsTo& points_to);
 

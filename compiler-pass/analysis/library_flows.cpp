@@ -11,6 +11,8 @@ namespace bastion {
 
 using namespace llvm;
 
+constexpr size_t kMostPairs = 64;  // Of a copy's sources and targets.
+
 Value* OperandOf(CallBase& call, int position) {
   return position == kResult ? &call : call.getArgOperand(position);
 }
@@ -103,20 +105,26 @@ void PointsTo::AddCopy(std::pair<NodeId, Span> to, std::pair<NodeId, Span> from)
   };
   const auto seen = std::make_shared<Seen>();
   const NodeId moved = graph_.NewNode();
-  const auto lay = [this, to](PlaceId target, Struct type) {
+  const auto lay = [this, to, from](PlaceId target, Struct type) {
     const Cell* cell = target >= kFirstPlace ? &memory_[CellAt(target)] : nullptr;
     const bool is_bytes = cell != nullptr && cell->is_text;
     if (is_bytes || to.second.offset != 0) return memory_.Open(type);
-    memory_.View(target, type, graph_.PlacesOf(to.first).size() > 4);
+    memory_.View(target, type, graph_.CountOf(to.first) * graph_.CountOf(from.first));
   };
   const auto is_whole = [this](Struct type, Span span) {
     return span.size.value_or(UINT64_MAX) >= memory_.structs().SizeOf(type);
   };
   const auto take = [this, moved](CellId id) { graph_.Connect(memory_[id].contents, moved); };
-  const auto give = [this, moved](CellId id) { graph_.Connect(moved, memory_[id].contents); };
+  const auto give = [this, moved, to, from](CellId id) {
+    // Pointers that pass through bytes, or through code that copies anything, are only noise.
+    if (!memory_[id].is_text && graph_.CountOf(to.first) * graph_.CountOf(from.first) <= kMostPairs)
+      return graph_.Connect(moved, memory_[id].contents);
+    memory_.EscapeAll(moved);
+    MarkUnknown(memory_[id].contents);
+  };
 
   graph_.Watch(from.first, [=, this, span = from.second](PlaceId place) {
-    if (place < kFirstPlace) return graph_.Add(moved, place);
+    if (place < kFirstPlace) return graph_.Add(moved, place == kWidePlace ? kUnknownPlace : place);
     const auto on_struct = [=, this](Struct type) {
       if (!is_whole(type, span)) return memory_.TouchThrough(type, place, span, take);
       if (!seen->types.insert(type)) return;
@@ -139,7 +147,8 @@ void PointsTo::AddCopy(std::pair<NodeId, Span> to, std::pair<NodeId, Span> from)
       graph_.Watch(moved, [=, this](PlaceId pointer) {
         if (pointer == kConstantPlace) return;
         for (const CellId leaf : memory_.LeavesOf(type))
-          graph_.Add(memory_[leaf].contents, pointer < kFirstPlace ? kEscapedPlace : pointer);
+          graph_.Add(memory_[leaf].contents, kEscapedPlace);
+        if (pointer >= kFirstPlace) memory_.Escape(CellAt(pointer));
       });
     };
     Struct declared = memory_[CellAt(place)].declared;

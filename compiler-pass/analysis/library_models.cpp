@@ -160,7 +160,7 @@ class Table {
     Add("memcmp bcmp strcmp strncmp strcasecmp strncasecmp puts fputs perror fflush fclose pclose "
         "vprintf vfprintf vdprintf vsyslog verr verrx vwarn vwarnx setsockopt bind connect "
         "setgroups setrlimit setrlimit64 execve execveat execv execvp execvpe execl execlp execle "
-        "fexecve dlclose",
+        "fexecve dlclose printf fprintf dprintf syslog err errx warn warnx",
         {});
   }
 
@@ -212,6 +212,9 @@ class Table {
          {TextInput(0)},
          Record("a user's record")});
     for (const char* name : {"getpwuid", "getpwent"}) models_[name].inputs.clear();
+    for (const auto& [names, size] : {std::pair("getpwnam_r getpwuid_r", sizeof(passwd)),
+                                      {"getgrnam_r getgrgid_r", sizeof(group)}})
+      Add(names, {{Out(1, size, Into(2)), Out(2, Count(3), Into(2)), Out(4, kWord, Into(1))}});
     Add("getgrnam getgrgid getgrent",
         {{Out(kResult, sizeof(group), Library())}, {}, Record("a group's record")});
     const Pointers addresses = Record("a list of addresses");

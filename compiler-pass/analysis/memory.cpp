@@ -3,6 +3,14 @@
 namespace bastion {
 
 using namespace llvm;
+namespace {
+
+// A pointer with more targets than the first comes from generic code. With more than the second,
+// it says nothing about any of them.
+constexpr size_t kFewTargets = 3;
+constexpr size_t kManyTargets = 16;
+
+}  // namespace
 
 Memory::Memory(Module& module)
     : structs_(module),
@@ -81,9 +89,9 @@ SmallVector<Struct, 2> Memory::StructsIn(CellId id) {
 bool Memory::IsTrailingArray(CellId id) {
   const Cell& cell = cells_[id];
   if (cell.kind != Cell::kField || !cell.type->isArrayTy()) return false;
-  const unsigned after = cell.owner->getNumElements() - cell.field - 1;
+  const unsigned after = FieldCount(cell.owner) - cell.field - 1;
   return after == 0 || (after == 1 && cell.type->getArrayNumElements() <= 1 &&
-                        cell.owner->elements().back()->isArrayTy());
+                        cell.owner->getElementType(cell.field + 1)->isArrayTy());
 }
 
 void Memory::OpenCell(CellId id) {
@@ -96,7 +104,7 @@ void Memory::OpenCell(CellId id) {
 
 void Memory::Open(Struct type) {
   if (std::exchange(facts_[type].is_open, true)) return;
-  for (unsigned i = 0; i < type->getNumElements(); ++i) OpenCell(FieldOf(type, i));
+  for (unsigned i = 0; i < FieldCount(type); ++i) OpenCell(FieldOf(type, i));
 }
 
 void Memory::Escape(CellId id) {
@@ -137,7 +145,7 @@ void Memory::Overlay(Struct one, Struct other) {
   }
 }
 
-void Memory::View(PlaceId place, Struct type, bool is_crowded) {
+void Memory::View(PlaceId place, Struct type, size_t targets) {
   const auto note = [&](bool StructFacts::* fact) {
     for (Struct part : structs_.Parts(type)) facts_[part].*fact = true;
   };
@@ -151,18 +159,33 @@ void Memory::View(PlaceId place, Struct type, bool is_crowded) {
   if (cell.is_constant) note(&StructFacts::has_constants);
   const bool is_declared = cell.declared != nullptr && structs_.StartsWith(cell.declared, type);
   if (cell.kind == Cell::kFunction || (is_declared && !IsInside(place))) return;
-  if (is_crowded && !cell.views.contains(type)) {
+  const auto is_related = [&](Struct other) {
+    return structs_.Parts(other).contains(type) || structs_.Parts(type).contains(other);
+  };
+  const bool is_blank =
+      cell.views.empty() && !cell.is_text && (cell.type == nullptr || cell.is_untyped);
+  if (targets > kFewTargets && !(is_blank && targets <= kManyTargets) &&
+      none_of(StructsIn(id), is_related)) {
+    cell.may_hide_structs |= targets <= kManyTargets;
     Escape(id);
-    return View(kUnknownPlace, type, true);
+    return View(kUnknownPlace, type, targets);
   }
-  bool is_regular = !IsInside(place) && (cell.type == nullptr || cell.is_untyped);
+  bool is_regular =
+      !IsInside(place) && cell.kind != Cell::kRecord && (cell.type == nullptr || cell.is_untyped);
   for (Struct other : StructsIn(id)) {
     if (structs_.StartsWith(other, type) || structs_.StartsWith(type, other)) continue;
+    // A step back from a field, or a pointer that lost its offset on the way, shows nothing new.
+    if (structs_.Parts(other).contains(type)) {
+      Escape(id);
+      return Open(type);
+    }
     is_regular = false;
     if (!IsInside(place) && !cell.has_irregular_view) Overlay(other, type);
   }
   // A pointer to a field that is taken for one to the struct around it is no view of the field.
-  const bool is_around = cell.kind == Cell::kField && structs_.Parts(type).contains(cell.owner);
+  const bool is_around = cell.kind == Cell::kField &&
+                         (cell.declared != nullptr || structs_.Parts(type).contains(cell.owner));
+  is_regular |= cell.views.contains(type) && !cell.has_irregular_view && targets > kFewTargets;
   if (!is_regular) Escape(id);
   if (!is_regular || cell.is_open) Open(type);
   if (is_around || (cell.declared != nullptr && structs_.Parts(cell.declared).contains(type)))
@@ -207,9 +230,14 @@ void Memory::TouchLeaves(Struct type, int64_t begin, uint64_t end,
 void Memory::TouchThrough(Struct view, PlaceId place, Span span, function_ref<void(CellId)> visit) {
   const uint64_t size = std::max<uint64_t>(structs_.SizeOf(view), 1);
   const uint64_t begin = span.offset % size;
-  const bool is_exact = !IsInside(place) && span.offset >= 0 && span.size &&
-                        *span.size <= size - begin && !cells_[CellAt(place)].has_irregular_view;
-  TouchLeaves(view, is_exact ? begin : 0, is_exact ? begin + *span.size : UINT64_MAX, visit);
+  if (!IsInside(place) && span.offset >= 0 && span.size && *span.size <= size - begin)
+    return TouchLeaves(view, begin, begin + *span.size, visit);
+  if (!span.is_pointer || !IsInside(place)) return TouchLeaves(view, 0, UINT64_MAX, visit);
+  // A pointer at an offset that varies is most likely one that offsetof has named.
+  Escape(CellAt(place));
+  TouchLeaves(view, 0, UINT64_MAX, [&](CellId id) {
+    if (cells_[id].is_addressed && MayHoldPointer(cells_[id].type)) visit(id);
+  });
 }
 
 void Memory::Touch(PlaceId place, Span span, function_ref<void(CellId)> visit) {

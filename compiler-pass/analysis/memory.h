@@ -57,6 +57,7 @@ struct Cell {
   bool is_named_by_constant = false;
   bool is_constant = false;
   bool is_text = false;
+  bool may_hide_structs = false;  // A view of it was too doubtful to be listed.
   bool is_from_pool = false;
   bool is_pooled_from = false;  // An allocator cuts blocks from it.
   bool has_escaped = false;     // Its own address has.
@@ -88,7 +89,8 @@ constexpr CellId CellAt(PlaceId place) { return (place - kFirstPlace) / 2; }
 struct Span {
   int64_t offset = 0;
   Size size;
-  bool may_run_on = true;  // With no size: it may go on from one field into the next.
+  bool may_run_on = true;   // With no size: it may go on from one field into the next.
+  bool is_pointer = false;  // It is a load or a store of one pointer.
 };
 
 class Memory {
@@ -117,14 +119,16 @@ class Memory {
   void PoolAll(NodeId node) { graph_.Connect(node, pooled_); }
   void Escape(CellId id);
   void Open(Struct type);
-  // The program lays a struct over a place. In a crowded set, most places are not really meant.
-  void View(PlaceId place, Struct type, bool is_crowded);
+  // The program lays a struct over a place, by way of a pointer that has so many targets. The more
+  // it has, the likelier it is that this one is not meant.
+  void View(PlaceId place, Struct type, size_t targets);
   // Pointer arithmetic. Returns false if it may leave the cell for the struct around it.
   bool StaysInside(PlaceId place, std::optional<int64_t> offset);
   void OnView(CellId id, std::function<void(Struct)> watcher);
   void OnFunctionEscape(Visitor watcher) { on_function_escape_ = std::move(watcher); }
 
-  // The cells that an access touches: without regard to views, and through one of them.
+  // The cells that an access touches: without regard to views, and through one of them. Of a
+  // struct that has escaped, only the likely fields are listed.
   void Touch(PlaceId place, Span span, llvm::function_ref<void(CellId)> visit);
   void TouchThrough(Struct view, PlaceId place, Span span, llvm::function_ref<void(CellId)> visit);
 

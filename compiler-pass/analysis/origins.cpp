@@ -27,7 +27,7 @@ class Layouts {
       return entry->second =
                  Repeat(Of(element, least), structs.SizeOf(element), type->getArrayNumElements());
     }
-    for (unsigned i = 0; i < record->getNumElements(); ++i) {
+    for (unsigned i = 0; i < FieldCount(record); ++i) {
       const CellId id = memory_.FieldOf(record, i);
       Parts inner = Of(record->getElementType(i), least);
       if (classes_.TrackingOf(id) >= least)

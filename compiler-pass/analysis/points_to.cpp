@@ -10,8 +10,9 @@ namespace {
 
 using namespace llvm;
 
-// More targets than this come from a generic container, and few of them are really meant.
-constexpr size_t kCrowd = 24;
+// A cell with more views than this is a pool, and an access to it is not meant for all their
+// fields.
+constexpr size_t kMostViews = 6;
 
 // Whether a pointer that is made an integer only gives a distance, or is compared.
 bool IsOnlyMeasured(const Value& number) {
@@ -29,6 +30,11 @@ bool IsDeclaredNumber(const Value* address) {
 }
 
 }  // namespace
+
+Span SpanOf(const Instruction& access) {
+  const Value* value = isa<StoreInst>(access) ? access.getOperand(0) : &access;
+  return {.size = SizeOfAccess(access), .is_pointer = value->getType()->isPointerTy()};
+}
 
 PointsTo::PointsTo(Module& module, CallGraph& calls)
     : module_(module),
@@ -54,6 +60,14 @@ PointsTo::PointsTo(Module& module, CallGraph& calls)
     if (!library.model && library.call->getType()->isPointerTy()) MarkUnknown(NodeOf(library.call));
   }
   graph_.Solve();
+  // A helper's own copy of malloc gives text if that is what its one caller takes the block for.
+  for (const NodeId result : text_results_) {
+    for (const PlaceId place : graph_.PlacesOf(result)) {
+      if (place >= kFirstPlace && graph_.CountOf(result) <= 2 &&
+          memory_[CellAt(place)].kind == Cell::kBlock)
+        memory_[CellAt(place)].is_text = true;
+    }
+  }
   // Fields that stand in for each other can be trusted only together.
   for (bool changed = true; std::exchange(changed, false); graph_.Solve()) {
     for (CellId id = 0; id < memory_.size(); ++id) {
@@ -68,6 +82,47 @@ PointsTo::PointsTo(Module& module, CallGraph& calls)
   }
 }
 
+// DEBUG-BEGIN
+std::string Describe(Memory& memory, CellId id);
+void PointsTo::Debug() {
+  std::map<NodeId, std::string> names;
+  for (auto [value, node] : nodes_) {
+    std::string text;
+    if (auto* a = dyn_cast<Argument>(value))
+      text = (a->getParent()->getName() + " arg" + Twine(a->getArgNo())).str();
+    if (auto* i = dyn_cast<Instruction>(value))
+      text = (i->getFunction()->getName() + " " + i->getOpcodeName() + ":" +
+              Twine(i->getDebugLoc() ? i->getDebugLoc().getLine() : 0))
+                 .str();
+    if (!isa<GEPOperator>(value) || !names.contains(node)) names[node] = text;
+  }
+  for (auto [f, node] : results_) names[node] = "result of " + f->getName().str();
+  for (CellId id = 0; id < memory_.size(); ++id)
+    names[memory_[id].contents] = "contents of " + Describe(memory_, id);
+  for (auto& [node, places] : graph_.roots) {
+    errs() << "ROOT " << names[node] << " ::";
+    for (size_t i = 5; i < places.size(); i += 30)
+      if (places[i] >= kFirstPlace) errs() << " [" << Describe(memory_, CellAt(places[i])) << "]";
+    errs() << "\n";
+  }
+  for (const LibraryCall& library : calls_.library_calls()) {
+    if (library.declaration == nullptr ||
+        !StringRef(getenv("BASTION_DUMP")).contains(library.declaration->getName()))
+      continue;
+    for (Value* a : library.call->args()) {
+      NodeId node = NodeOf(a);
+      if (!graph_.why.contains(node)) continue;
+      errs() << "WHY " << library.declaration->getName();
+      for (int i = 0; i < 40; ++i) {
+        errs() << " <- " << names[node];
+        if (!graph_.why.contains(node)) break;
+        node = graph_.why[node];
+      }
+      errs() << "\n";
+    }
+  }
+}
+// DEBUG-END
 void PointsTo::MarkUnknown(NodeId node) {
   graph_.Add(node, kEscapedPlace);
   graph_.Add(node, kUnknownPlace);
@@ -114,7 +169,7 @@ NodeId PointsTo::NodeOfConstant(Constant& constant) {
     const auto* literal = dyn_cast<StructType>(global->getValueType());
     return NodeWith(StartOf(AddSite({.kind = Cell::kVariable,
                                      .site = global,
-                                     .type = global->getValueType(),
+                                     .type = TypeOf(*global),
                                      .is_untyped = literal != nullptr && literal->isLiteral(),
                                      .is_named_by_constant = true,
                                      .is_constant = global->isConstant()})));
@@ -173,7 +228,7 @@ NodeId PointsTo::NodeOfAddress(GEPOperator& address) {
       const NodeId base = Shifted(node, std::exchange(offset, 0));
       if (viewed_.insert({base, type}).second) {
         graph_.Watch(base, [this, base, type](PlaceId place) {
-          memory_.View(place, type, graph_.PlacesOf(base).size() > kCrowd);
+          memory_.View(place, type, graph_.CountOf(base));
         });
       }
       const CellId field = memory_.FieldOf(type, index->getZExtValue());
@@ -216,7 +271,8 @@ void PointsTo::OnTouch(std::pair<NodeId, Span> access, const Memory::Visitor& vi
     memory_.Touch(place, span, visit);
     if (memory_[CellAt(place)].is_scalar_field()) return;
     memory_.OnView(CellAt(place), [this, place, span, visit](Struct view) {
-      memory_.TouchThrough(view, place, span, visit);
+      if (memory_[CellAt(place)].views.size() <= kMostViews)
+        memory_.TouchThrough(view, place, span, visit);
     });
   });
 }
@@ -224,7 +280,7 @@ void PointsTo::OnTouch(std::pair<NodeId, Span> access, const Memory::Visitor& vi
 void PointsTo::Load(std::pair<NodeId, Span> access, NodeId into) {
   OnTouch(
       access, [this, into](CellId id) { graph_.Connect(memory_[id].contents, into); },
-      [this, into](PlaceId fact) { graph_.Add(into, fact); });
+      [this, into](PlaceId fact) { graph_.Add(into, fact == kWidePlace ? kUnknownPlace : fact); });
 }
 
 void PointsTo::Store(std::pair<NodeId, Span> access, NodeId from) {
@@ -248,7 +304,7 @@ void PointsTo::AddAccess(Instruction& access) {
   const auto* store = dyn_cast<StoreInst>(&access);
   Value* address = access.getOperand(store != nullptr ? 1 : 0);
   Value* value = store != nullptr ? access.getOperand(0) : &access;
-  const std::pair<NodeId, Span> bytes = Peel(address, {0, SizeOfAccess(access)});
+  const std::pair<NodeId, Span> bytes = Peel(address, SpanOf(access));
   const bool is_number =
       value->getType()->isIntOrIntVectorTy() || value->getType()->isFPOrFPVectorTy();
   if (MayHoldPointer(value->getType()) && !isa<ConstantData>(value)) {
@@ -299,7 +355,7 @@ void PointsTo::AddGlobal(GlobalVariable& global) {
   const std::optional<CellId> id = CellOf(&global);
   if (!id) return;
   if (global.isConstant() && memory_[*id].declared != nullptr)
-    memory_.View(kConstantPlace, memory_[*id].declared, false);
+    memory_.View(kConstantPlace, memory_[*id].declared, 1);
   if (!global.hasLocalLinkage() || global.hasSection()) memory_.EscapeAll(node);
   if (!global.isDeclaration()) return;
   const NodeId contents = memory_[*id].contents;
@@ -317,7 +373,7 @@ void PointsTo::AddFunction(Function& function) {
     if (parameter.hasByValAttr()) {
       memory_.EscapeAll(node);
       if (Struct type = memory_.structs().Of(parameter.getParamByValType()))
-        memory_.View(kUnknownPlace, type, false);
+        memory_.View(kUnknownPlace, type, 1);
     } else if (is_called_by_library && parameter.getType()->isPointerTy()) {
       MarkUnknown(node);
     }
@@ -362,6 +418,7 @@ void PointsTo::AddCall(CallBase& call) {
     if (!allocator && returned == nullptr && result != nowhere_)
       graph_.Connect(ResultOf(*callee), result);
   }
+  if (call.hasMetadata(annotation::kReturnsText)) text_results_.push_back(result);
   if (returned != nullptr) graph_.Connect(Shifted(NodeOf(returned), std::nullopt), result);
   if (allocator) {
     const CellId id = AddSite({.kind = Cell::kBlock,
@@ -449,7 +506,13 @@ void PointsTo::Collect(const FlowGraph::Places& places, Span span, Targets& targ
     targets.has_constant |= place == kConstantPlace;
     if (place < kFirstPlace) continue;
     memory_.Touch(place, span, add);
-    for (Struct view : memory_[CellAt(place)].views) memory_.TouchThrough(view, place, span, add);
+    const Cell& cell = memory_[CellAt(place)];
+    const bool is_crowded = cell.views.size() > kMostViews;
+    targets.has_escaped |= is_crowded || (span.is_pointer && IsInside(place) &&
+                                          !memory_.StructsIn(CellAt(place)).empty());
+    targets.hides_fields |= is_crowded;
+    for (Struct view : is_crowded ? ArrayRef<Struct>() : cell.views.getArrayRef())
+      memory_.TouchThrough(view, place, span, add);
   }
 }
 

@@ -18,6 +18,7 @@ struct Targets {
   bool is_wide = false;
   bool is_unknown = false;
   bool has_constant = false;
+  bool hides_fields = false;  // It may touch fields of a pool that are not listed.
 };
 
 // The variable or field that an address's own arithmetic names.
@@ -46,6 +47,7 @@ class PointsTo {
   // The cell of a variable, of the block that a call allocates, or of a function's variadics.
   std::optional<CellId> CellOf(const llvm::Value* site) const;
 
+  void Debug();  // DEBUG
  private:
   // points_to.cpp: the program's own code.
   NodeId NodeOf(llvm::Value* value);
@@ -91,9 +93,11 @@ class PointsTo {
   llvm::DenseMap<const llvm::Value*, CellId> sites_;
   llvm::DenseSet<std::pair<NodeId, Struct>> viewed_;
   llvm::StringMap<NodeId> channels_;
+  std::vector<NodeId> text_results_;
 };
 
-// The bytes that an effect covers in one call.
+// The bytes that a load or a store covers, and that an effect does in one call.
+Span SpanOf(const llvm::Instruction& access);
 Span SpanOf(const llvm::CallBase& call, const Effect& effect);
 llvm::Value* OperandOf(llvm::CallBase& call, int position);
 

@@ -18,7 +18,9 @@ using namespace llvm;
 
 // Budgets, in instrumented places on the request path.
 constexpr size_t kWholeSlice = 600;
+constexpr size_t kWholeSliceOfServer = 40;  // Its request path is sure to be hot.
 constexpr size_t kNearestPart = 40;
+constexpr size_t kNearestPartOfServer = 16;
 // The most writers of a cell, or callers of a function, that are followed on the request path.
 constexpr size_t kWidestSource = 48;
 constexpr size_t kWidestSupport = 8;
@@ -32,7 +34,8 @@ enum class Role : uint8_t {
   kSource,   // The argument is computed from it.
   kKey,      // It is what a source was looked up by. A gap here does not lower the grade.
   kSupport,  // The same, for a pointer or an index that a source was loaded through.
-  kDistant,  // It lies beyond the budget or a wide pointer: only text from start-up is tracked.
+  kBeyond,   // It is a source beyond a server's budget. Only what start-up code wrote is tracked.
+  kDistant,  // It lies behind a wide pointer. Only text that start-up code allocated is.
 };
 
 bool IsUnoptimisedLocal(const Cell& cell) {
@@ -50,7 +53,7 @@ class Slicer::Walk {
         memory_(points_to_.memory()),
         path_(slicer.request_path_),
         takes_whole_(takes_whole),
-        budget_(takes_whole ? kWholeSlice : kNearestPart) {}
+        budget_(path_.has_start_up() ? (takes_whole ? kWholeSliceOfServer : kNearestPartOfServer) : takes_whole ? kWholeSlice : kNearestPart) {}
 
   struct Step {
     Role role;
@@ -79,6 +82,7 @@ class Slicer::Walk {
         Gap(step, "while it waits in the frame", use.getUser());
       }
     }
+    if (step.role == Role::kDistant && !path_.has_start_up()) return;
     step.value = value;
     if (seen_values_.insert({value, step.role}).second) pending_.push_back(step);
   }
@@ -86,15 +90,17 @@ class Slicer::Walk {
   void AddRead(const Targets& targets, Step step, const Value* reader, bool is_text) {
     slice_.is_protected |=
         IsGraded(step) && targets.has_constant && targets.cells.empty() && !targets.has_escaped;
-    if (targets.is_wide) Gap(step, "in memory that is reached through a generic pointer", reader);
+    if (targets.is_wide || targets.hides_fields)
+      Cut(step, "in memory that is reached through a generic pointer", reader);
     if (targets.is_unknown)
       Gap(step, "in memory that a library gives or that cannot be traced", reader);
     if ((targets.is_wide || targets.is_unknown) && is_text && step.role != Role::kSupport)
       AddStartUpText();
+    if (step.role == Role::kDistant && !path_.has_start_up()) return;
     const size_t served =
         count_if(targets.cells, [&](CellId id) { return path_.Has(memory_[id].site); });
     if (step.role != Role::kPointee && served > Widest(step)) {
-      Gap(step, "in one of too many buffers", reader);
+      Cut(step, "in one of too many buffers", reader);
       step.role = Role::kDistant;
     }
     for (const CellId id : targets.cells) AddCell(id, step, reader);
@@ -114,16 +120,30 @@ class Slicer::Walk {
     return !is_cut_;
   }
 
-  Slice Take() { return std::move(slice_); }
+  Slice Take() {
+    slice_.is_whole = takes_whole_;
+    return std::move(slice_);
+  }
 
  private:
   static bool IsGraded(const Step& step) { return step.role <= Role::kSource; }
   static size_t Widest(const Step& step) {
-    return step.role == Role::kSupport ? kWidestSupport : kWidestSource;
+    return step.role == Role::kSupport ? kWidestSupport : step.role == Role::kBeyond ? 2 * kWidestSupport : kWidestSource;
   }
 
   void Gap(const Step& step, const Twine& text, const Value* where) {
     if (IsGraded(step) && !slice_.gap) slice_.gap = {text.str(), where};
+  }
+
+  // Where a server's budget ends, the walk goes on to the settings that the value came from.
+  Step Beyond(const Step& step) const {
+    return {path_.has_start_up() && step.role != Role::kSupport ? std::max(step.role, Role::kBeyond) : Role::kDistant};
+  }
+
+  // The same, where the slice fans out too far to be followed.
+  void Cut(const Step& step, const Twine& text, const Value* where) {
+    is_cut_ |= IsGraded(step);
+    Gap(step, text, where);
   }
 
   void Input(const Step& step, const Twine& text, const Value* where) {
@@ -145,20 +165,16 @@ class Slicer::Walk {
       pending_.push_back({step.role, step.depth, false, nullptr, id, reader});
   }
 
-  // What a copy or a library call reads is tracked as closely only if the whole slice is.
-  Step Upstream(Step step) const {
+  // The step from memory to what is written there. Where all code is on the request path and the
+  // whole slice is too costly, a buffer is tracked from its last write.
+  Step Upstream(Step step, const Value* writer) {
+    if (step.role == Role::kPointee && !takes_whole_ && !path_.has_start_up()) {
+      Gap(step, "before it is copied", writer);
+      step.role = Role::kDistant;
+    }
     if (step.role == Role::kPointee) step.role = Role::kSource;
     step.is_handed_down = false;
     return step;
-  }
-  void AddUpstreamRead(const Targets& targets, const Step& step, const Value* reader,
-                       bool is_text) {
-    Step next = Upstream(step);
-    if (!takes_whole_ && !path_.has_start_up() && !targets.cells.empty()) {
-      Gap(step, "before it is copied", reader);
-      next.role = Role::kDistant;
-    }
-    AddRead(targets, next, reader, is_text);
   }
 
   // Configuration is read at start-up and rests for long. Where its way to the call cannot be
@@ -168,7 +184,7 @@ class Slicer::Walk {
     for (CellId id = 0; id < memory_.size(); ++id) {
       const Cell& cell = memory_[id];
       if (cell.is_text && cell.has_escaped && cell.kind != Cell::kField &&
-          !isa_and_nonnull<AllocaInst>(cell.site) && !path_.Has(cell.site)) {
+          !isa_and_nonnull<AllocaInst, GlobalVariable>(cell.site) && !path_.Has(cell.site)) {
         AddCell(id, {Role::kDistant}, nullptr);
       }
     }
@@ -182,13 +198,14 @@ class Slicer::Walk {
     if (callers.empty() || slicer_.calls_.IsCalledFromOutside(function))
       Input(step, "a parameter of " + demangle(function.getName()), &parameter);
     const size_t served = count_if(callers, [&](const CallBase* call) { return path_.Has(call); });
-    const bool follows_all = served <= Widest(step) && Afford(served / 2);
-    if (!follows_all)
-      Gap(step, "before it is passed to " + demangle(function.getName()), &parameter);
+    const bool is_narrow = served <= Widest(step);
+    const bool follows_all = is_narrow && (step.role == Role::kBeyond || Afford(served / 2));
+    if (!follows_all) Cut(step, "before it is passed to " + demangle(function.getName()), &parameter);
     for (CallBase* call : callers) {
-      if (parameter.getArgNo() >= call->arg_size() || (!follows_all && path_.Has(call))) continue;
-      if (step.is_handed_down) slice_.handed_down.insert({call, parameter.getParent()});
-      AddUse(call->getArgOperandUse(parameter.getArgNo()), step);
+      const bool is_followed = follows_all || !path_.Has(call);
+      if (parameter.getArgNo() >= call->arg_size() || (!is_followed && !is_narrow)) continue;
+      if (step.is_handed_down && is_followed) slice_.handed_down.insert({call, parameter.getParent()});
+      AddUse(call->getArgOperandUse(parameter.getArgNo()), is_followed ? step : Beyond(step));
     }
   }
 
@@ -202,7 +219,7 @@ class Slicer::Walk {
   }
 
   void VisitLoad(LoadInst& load, Step step) {
-    const Targets targets = points_to_.Resolve(load.getPointerOperand(), {0, SizeOfAccess(load)});
+    const Targets targets = points_to_.Resolve(load.getPointerOperand(), SpanOf(load));
     const bool is_text =
         load.getType()->isIntegerTy(8) &&
         !(targets.cells.size() == 1 && memory_[targets.cells[0]].is_scalar_field());
@@ -210,8 +227,10 @@ class Slicer::Walk {
         targets.cells.size() == 1 && IsUnoptimisedLocal(memory_[targets.cells[0]]);
     if (step.role == Role::kDistant && !is_text) return;
     if (IsBeingSorted(load, targets)) return Gap(step, "while its array is being sorted", &load);
-    if (step.role != Role::kDistant && !is_local && !is_text && !Afford(&load, 1))
-      return Gap(step, "before it is read", &load);
+    if (step.role < Role::kBeyond && !is_local && !is_text && !Afford(&load, 1)) {
+      Gap(step, "before it is read", &load);
+      step = Beyond(step);
+    }
     slice_.loads.insert(&load);
     step.is_handed_down &= is_local;
     AddRead(targets, step, &load, is_text);
@@ -221,8 +240,8 @@ class Slicer::Walk {
   }
 
   void AddSupport(Use& use, const Step& step) {
-    if (step.role != Role::kDistant && step.depth < kDeepestSupport &&
-        (takes_whole_ || path_.has_start_up()))
+    const bool is_free = path_.has_start_up() ? !path_.Has(use.getUser()) || step.depth == 0 : takes_whole_;
+    if (step.role < Role::kBeyond && step.depth < kDeepestSupport && is_free)
       AddUse(use, {Role::kSupport, static_cast<uint8_t>(step.depth + 1)});
   }
 
@@ -235,7 +254,7 @@ class Slicer::Walk {
            return one.kind == Effect::kText && one.extent.kind >= Extent::kTerminated;
          }));
     if (!transforms) Input(step, "the output of " + NameOf(library), &call);
-    step = Upstream(step);
+    step = Upstream(step, &call);
     if (!transforms && step.role == Role::kSource) step.role = Role::kKey;
     if (!seen_readers_.insert({&library, step.role}).second) return;
     slice_.readers.insert(&library);
@@ -245,7 +264,7 @@ class Slicer::Walk {
         if (step.role != Role::kDistant) AddUse(argument, step);
         continue;
       }
-      AddUpstreamRead(points_to_.Resolve(argument, {.may_run_on = false}), step, &call, true);
+      AddRead(points_to_.Resolve(argument, {.may_run_on = false}), step, &call, true);
       AddSupport(argument, step);
     }
     if (!library.model || !library.model->formats_list) return;
@@ -279,8 +298,16 @@ class Slicer::Walk {
         VisitInputs(*library, step);
       }
     }
-    if (callees.own.size() > Widest(step) || !Afford(&call, callees.own.size() / 2))
-      return Gap(step, "before it is returned", &call);
+    // All that a function's other callers run is slowed too.
+    size_t shared = 0;
+    for (const Function* callee : callees.own)
+      shared += count_if(slicer_.calls_.CallersOf(*callee),
+                         [&](const CallBase* one) { return path_.Has(one); });
+    if (step.role != Role::kBeyond && !Afford(shared)) {
+      Cut(step, "before it is returned", &call);
+      step = Beyond(step);
+    }
+    if (callees.own.size() > Widest(step)) return Cut(step, "before it is returned", &call);
     for (Function* callee : callees.own) {
       for (BasicBlock& block : *callee) {
         auto* exit = dyn_cast<ReturnInst>(block.getTerminator());
@@ -300,9 +327,14 @@ class Slicer::Walk {
       if (call != nullptr) return VisitCall(*call, step);
       return Gap(step, "before an atomic operation or an exception", instruction);
     }
+    // The pointers to a struct are many more than those to one of its fields.
+    const auto* address = dyn_cast<GetElementPtrInst>(instruction);
+    const bool is_field = !takes_whole_ && address != nullptr && IsGraded(step) &&
+                          memory_.structs().Of(address->getSourceElementType()) != nullptr;
+    if (is_field) Gap(step, "in the pointer to its struct", instruction);
     for (Use& operand : call != nullptr ? call->args() : instruction->operands()) {
       const bool is_condition = isa<SelectInst>(instruction) && operand.getOperandNo() == 0;
-      is_condition ? AddSupport(operand, step) : AddUse(operand, step);
+      is_condition || is_field ? AddSupport(operand, step) : AddUse(operand, step);
     }
   }
 
@@ -310,8 +342,8 @@ class Slicer::Walk {
     Function& function = *cast<BasicBlock>(memory_[id].site)->getParent();
     const std::vector<CallBase*>& callers = slicer_.calls_.CallersOf(function);
     const size_t served = count_if(callers, [&](const CallBase* call) { return path_.Has(call); });
-    if (step.role == Role::kDistant || served > Widest(step) || !Afford(served))
-      return Gap(step, "before it is passed to " + demangle(function.getName()), &function);
+    if (step.role >= Role::kBeyond || served > Widest(step) || !Afford(served))
+      return Cut(step, "before it is passed to " + demangle(function.getName()), &function);
     slice_.cells[id] = Tracking::kAlways;
     if (callers.empty() || slicer_.calls_.IsCalledFromOutside(function))
       Input(step, "a parameter of " + demangle(function.getName()), &function);
@@ -329,11 +361,12 @@ class Slicer::Walk {
       for (Use& argument :
            drop_begin(call->args(), std::min<size_t>(function.arg_size(), call->arg_size()))) {
         if (!are_printed || !argument->getType()->isPointerTy()) {
-          AddUse(argument, Upstream(step));
+          AddUse(argument, Upstream(step, call));
           continue;
         }
         slice_.printed.insert(&argument);
-        AddUpstreamRead(points_to_.Resolve(argument, {.may_run_on = false}), step, call, true);
+        AddRead(points_to_.Resolve(argument, {.may_run_on = false}), Upstream(step, call), call,
+                true);
       }
     }
   }
@@ -353,13 +386,13 @@ class Slicer::Walk {
                  (memory_[id].kind == Cell::kField && sources.cells.contains(step.cell));
         });
         if (is_whole) sources.is_wide = sources.is_unknown = false;
-        AddRead(sources, Upstream(step), write.at, false);
+        AddRead(sources, Upstream(step, write.at), write.at, false);
         return AddSupport(write.library->call->getArgOperandUse(write.effect->source), step);
       }
     }
     if (step.role == Role::kDistant && write.span.size) return;
     slice_.writes[&write];
-    AddUpstreamRead(sources, step, write.at, !write.span.size);
+    AddRead(sources, Upstream(step, write.at), write.at, !write.span.size);
     if (!sources.is_wide)
       AddSupport(write.library->call->getArgOperandUse(write.effect->source), step);
   }
@@ -368,14 +401,15 @@ class Slicer::Walk {
     if (write.is(Effect::kCopy)) return VisitCopy(write, step, cell);
     if (write.library == nullptr) {
       const bool is_byte = write.span.size == 1U;
-      Step next = Upstream(step);
+      Step next = Upstream(step, write.at);
       next.is_handed_down = step.is_handed_down;
       if (isa<StoreInst>(write.at) && (step.role != Role::kDistant || is_byte))
         AddUse(write.at->getOperandUse(0), next);
     } else if (write.is(Effect::kFill)) {
       slice_.is_protected |= IsGraded(step);
       if (write.effect->source != kNoParameter && step.role != Role::kDistant)
-        AddUse(write.library->call->getArgOperandUse(write.effect->source), Upstream(step));
+        AddUse(write.library->call->getArgOperandUse(write.effect->source),
+               Upstream(step, write.at));
     } else if (write.is(Effect::kReorder)) {
       slice_.writes[&write];
     } else if (write.effect == nullptr || write.effect->pointers.kind != Pointers::kNew) {
@@ -392,8 +426,8 @@ class Slicer::Walk {
     for (const CellId holder : slicer_.writes_.HoldersOf(step.cell)) {
       const Cell& memory = memory_[holder];
       if (memory.handed) Gap(step, "once " + memory.handed.text, memory.handed.where);
-      if (memory.has_irregular_view && memory.declared == nullptr && step.role <= Role::kSource &&
-          takes_whole_) {
+      if (memory.has_irregular_view && memory.declared == nullptr && IsGraded(step) &&
+          (takes_whole_ || memory.kind == Cell::kRecord)) {
         irregular_.insert(holder);
         AddCell(holder, {Role::kKey}, step.reader);
       } else if (memory.has_irregular_view) {
@@ -419,16 +453,20 @@ class Slicer::Walk {
                        [&](CellId id) { return path_.Has(memory_[id].site); });
     }
     if (IsUnoptimisedLocal(cell)) cost = 0;
-    if (step.role != Role::kDistant && cost <= Widest(step) &&
-        (step.role == Role::kPointee || Afford(cost)))
+    if (path_.has_start_up() && step.role >= Role::kSupport) {
+      const bool is_plain_text = cell.is_text && cell.kind != Cell::kField && cell.views.empty() && !cell.is_pooled_from;
+      const bool is_setting = served == 0 && !path_.Has(cell.site) && (!writes.empty() || cell.has_escaped);
+      if (step.role == Role::kDistant)
+        return is_plain_text && !path_.Has(cell.site) && (cell.kind != Cell::kVariable || (is_setting && !writes.empty())) ? Tracking::kAtStartUp : Tracking::kNone;
+      return !is_setting ? Tracking::kNone : cost == 0 ? Tracking::kAlways : Tracking::kAtStartUp;
+    }
+    // One variable that a wide pointer may write would make every store of a byte need a barrier.
+    if (!path_.has_start_up() && cell.is_in_wide_set && cell.kind == Cell::kVariable && !cell.is_text && step.role != Role::kPointee)
+      return Tracking::kNone;
+    if (step.role != Role::kDistant && cost <= Widest(step) && (step.role == Role::kPointee || Afford(cost)))
       return Tracking::kAlways;
-    const bool starts_up =
-        cell.kind == Cell::kField ? served < writes.size() : !path_.Has(cell.site);
-    const bool is_plain_text =
-        cell.is_text && cell.kind != Cell::kField && cell.views.empty() && !cell.is_pooled_from;
-    return path_.has_start_up() && starts_up && (step.role != Role::kDistant || is_plain_text)
-               ? Tracking::kAtStartUp
-               : Tracking::kNone;
+    const bool starts_up = cell.kind == Cell::kField ? served < writes.size() : !path_.Has(cell.site);
+    return path_.has_start_up() && starts_up ? Tracking::kAtStartUp : Tracking::kNone;
   }
 
   void VisitCell(Step step) {
@@ -461,13 +499,17 @@ class Slicer::Walk {
     if (cell.type != nullptr && memory_.structs().SizeOf(cell.type) > BASTION_LARGEST_TRACKED)
       Gap(step, "in " + Describe(memory_, step.cell) + ", which is too large", step.reader);
     if (tracking != Tracking::kAlways) {
-      Gap(step,
+      Cut(step,
           "in " + Describe(memory_, step.cell) +
               (tracking == Tracking::kNone ? ", which is too costly to track"
                                            : ", once a request has written it"),
           step.reader);
-      if (step.role == Role::kSupport) return;
-      step.role = Role::kDistant;
+      if (step.role == Role::kSupport || !path_.has_start_up()) return;
+      const CellId id = step.cell;
+      step = Beyond(step);
+      step.cell = id;
+      const auto is_served = [&](const Write* write) { return path_.Has(write->at); };
+      if (count_if(writes, is_served) > static_cast<ptrdiff_t>(Widest(step))) step.role = Role::kDistant;
     }
     // Only the structs in such memory matter, and their fields have their own writers.
     if (irregular_.contains(step.cell) && step.role == Role::kKey) return;

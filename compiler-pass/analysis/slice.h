@@ -25,8 +25,9 @@ struct Slice {
   // The calls that hand the value down to the door while they wait, each with its callee.
   llvm::SetVector<std::pair<const llvm::CallBase*, llvm::Function*>> handed_down;
 
-  Reason input;               // The nearest place where a library or the kernel gives the value.
-  Reason gap;                 // The nearest place where a change would not be caught.
+  Reason input;  // The nearest place where a library or the kernel gives the value.
+  Reason gap;    // The nearest place where a change would not be caught.
+  bool is_whole = false;
   bool is_protected = false;  // Somewhere, it would be.
 
   void Add(const Slice& other);

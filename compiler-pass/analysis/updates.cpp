@@ -111,14 +111,16 @@ class UpdatePlanner {
   bool MayHitEscaped(const Write& write) {
     const auto is_open = [&](CellId id) { return memory_[id].is_open; };
     if (is_guest_) return write.targets.has_escaped || any_of(write.targets.cells, is_open);
+    if (write.targets.hides_fields && plan_.has_escaped_entries) return true;
     bool is_shapeless = write.targets.has_escaped;
     for (const CellId id : write.targets.cells) {
       const Cell& cell = memory_[id];
       if (overlaid_.contains(id) ||
           (cell.is_open && maintained_.contains(id) && plan_.has_escaped_entries))
         return true;
-      is_shapeless |= cell.has_escaped &&
-                      (cell.type == nullptr || cell.type->isArrayTy() || !cell.views.empty());
+      const bool may_host = cell.is_pooled_from || cell.may_hide_structs ||
+                            (write.library != nullptr && (cell.type == nullptr || cell.type->isArrayTy()));
+      is_shapeless |= cell.has_escaped && may_host;
     }
     return is_shapeless && SuitsEscaped(write);
   }
@@ -172,26 +174,7 @@ class UpdatePlanner {
     Use& value = write.at->getOperandUse(0);
     const auto is_read = [&](CellId id) { return memory_[id].is_read_by_library; };
     if (!value->getType()->isPointerTy() || isa<Constant>(value) || !has_bytes_) return;
-    const Targets pointees = context_.points_to.Resolve(value, {0, 1});
-    if (!pointees.is_wide && !pointees.is_unknown) return;
-    const auto* field = dyn_cast<GEPOperator>(write.address);
-    const bool is_in_lent_type =
-        field != nullptr && lent_types().contains(field->getSourceElementType());
-    if (any_of(write.targets.cells, is_read) || (write.is_wide() && is_in_lent_type))
-      plan_.lent_pointers.push_back(&value);
-  }
-
-  // The structs of C libraries in which a library may find pointers to write through.
-  const DenseSet<Type*>& lent_types() {
-    if (lent_types_) return *lent_types_;
-    lent_types_.emplace();
-    for (CellId id = 0; id < memory_.size(); ++id) {
-      const Cell& cell = memory_[id];
-      if (cell.is_read_by_library && cell.type != nullptr && cell.declared == nullptr &&
-          ElementOf(cell.type)->isStructTy())
-        lent_types_->insert(ElementOf(cell.type));
-    }
-    return *lent_types_;
+    if (any_of(write.targets.cells, is_read)) plan_.lent_pointers.push_back(&value);
   }
 
   const UpdateContext& context_;
@@ -207,7 +190,6 @@ class UpdatePlanner {
   bool has_pointers_ = false;
   DenseSet<uint64_t> addressed_sizes_;
   std::map<const Function*, CycleInfo> cycles_;
-  std::optional<DenseSet<Type*>> lent_types_;
 };
 
 }  // namespace

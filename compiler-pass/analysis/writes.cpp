@@ -1,5 +1,6 @@
 #include "compiler-pass/analysis/writes.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/InstIterator.h>
 
 #include "compiler-pass/analysis/lending.h"
@@ -24,13 +25,29 @@ void Writes::Add(Write write, unsigned indirections) {
   if (added.is_wide()) wide_.push_back(&added);
 }
 
+// The size of the struct that a function of the C library fills through a parameter, if it is one.
+Size Writes::SizeOfOutput(const LibraryCall& library, unsigned position) {
+  Structs& structs = points_to_.memory().structs();
+  Size largest;
+  if (Prototype(library.declaration).Parameter(position) != annotation::kPointer ||
+      library.declaration == nullptr)
+    return largest;
+  for (const StringRef name :
+       split(library.declaration->getFnAttribute(annotation::kPassedStructs).getValueAsString(),
+             ';')) {
+    for (Struct type : structs.Named(name))
+      largest = std::max(largest.value_or(0), structs.SizeOf(type));
+  }
+  return largest;
+}
+
 Writes::Writes(Module& module, CallGraph& calls, PointsTo& points_to) : points_to_(points_to) {
   for (Function& function : module) {
     if (function.isDeclarationForLinker()) continue;
     for (Instruction& instruction : instructions(function)) {
       if (!isa<StoreInst, AtomicRMWInst, AtomicCmpXchgInst>(instruction)) continue;
       Value* address = instruction.getOperand(isa<StoreInst>(instruction) ? 1 : 0);
-      Add({.at = &instruction, .address = address, .span = {0, SizeOfAccess(instruction)}}, 0);
+      Add({.at = &instruction, .address = address, .span = SpanOf(instruction)}, 0);
     }
   }
   for (const LibraryCall& library : calls.library_calls()) {
@@ -39,7 +56,13 @@ Writes::Writes(Module& module, CallGraph& calls, PointsTo& points_to) : points_t
       Value* argument = call.getArgOperand(position);
       if (argument->getType()->isPointerTy() && !call.isByValArgument(position) &&
           MayWrite(Prototype(library.declaration).Parameter(position))) {
-        Add({&call, argument, &library, nullptr, position, {.may_run_on = false}}, 0);
+        Add({&call,
+             argument,
+             &library,
+             nullptr,
+             position,
+             {0, library.keeps_pointers ? std::nullopt : SizeOfOutput(library, position), false}},
+            0);
       }
     }
     for (const Effect& effect : library.model ? ArrayRef(library.model->effects) : std::nullopt) {

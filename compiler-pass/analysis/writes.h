@@ -33,6 +33,7 @@ class Writes {
   const std::vector<CellId>& HoldersOf(CellId field) { return holders_[field]; }
 
  private:
+  Size SizeOfOutput(const LibraryCall& library, unsigned position);
   void Add(Write write, unsigned indirections);
 
   PointsTo& points_to_;

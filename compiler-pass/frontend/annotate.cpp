@@ -7,6 +7,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 
+#include "compiler-pass/frontend/tag_structs.h"
 #include "compiler-pass/ir/annotations.h"
 
 namespace bastion {
@@ -54,11 +55,11 @@ void NoteStructs(Module& module, const SourceNotes& notes) {
     return ConstantAsMetadata::get(ConstantInt::get(Type::getInt64Ty(context), value));
   };
   StringSet<> used;
+  TaggedStructs tagged(module);
   for (StructType* type : module.getIdentifiedStructTypes()) {
     if (!type->hasName() || type->isOpaque()) continue;
-    // Types of one name, such as a template's instances, are numbered.
-    StringRef name = type->getName();
-    if (name.count('.') > 1) name = name.take_front(name.find('.', name.find('.') + 1));
+    type = cast<StructType>(tagged.Of(type));
+    const StringRef name = SourceName(*type);
     used.insert(name);
     module.getOrInsertNamedMetadata(annotation::kStructNames)
         ->addOperand(MDNode::get(context, {ConstantAsMetadata::get(PoisonValue::get(type)),
@@ -79,7 +80,7 @@ void NoteStructs(Module& module, const SourceNotes& notes) {
     StructType* first = StructType::getTypeByName(module.getContext(), from);
     StructType* second = StructType::getTypeByName(module.getContext(), to);
     if (first == nullptr || second == nullptr || first->isOpaque() || second->isOpaque()) continue;
-    Append(module, annotation::kStructCasts, {PoisonValue::get(first), PoisonValue::get(second)});
+    Append(module, annotation::kStructCasts, {PoisonValue::get(tagged.Of(first)), PoisonValue::get(tagged.Of(second))});
   }
 }
 
@@ -163,9 +164,9 @@ void Annotate(Module& module, const SourceNotes& notes) {
     if (module.getModuleFlag("kcfi") != nullptr) ForgetTypes(module);
   } else {
     NoteFunctions(module, notes);
+    RestoreFirstMembers(module);
     NoteStructs(module, notes);
     NoteTextCalls(module, notes);
-    RestoreFirstMembers(module);
   }
   DisarmKcfi(module);
   if (!notes.drop_debug_info) return;

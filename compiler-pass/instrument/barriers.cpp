@@ -60,15 +60,16 @@ class BarrierWriter {
       wrote(address, uint64_t{write.getDataLayout().getTypeStoreSize(stored)});
     } else {
       const auto* store = dyn_cast<StoreInst>(&write);
-      CallInst* call = wrote(address, SizeOfAccess(write));
-      if (store == nullptr || store->getAlign() >= SizeOfAccess(write)) in_one_line_.insert(call);
+      const uint64_t size = SizeOfAccess(write);
+      const bool is_aligned = size <= sizeof(uint64_t) && (store == nullptr || store->getAlign() >= size);
+      is_aligned ? runtime_.Call(builder, "__bastion_stored", {address, size}) : wrote(address, size);
     }
   }
 
   void AddTest(CallInst& call) {
     enum Shape : uint8_t { kUntested, kValue, kRun, kRange, kCopy };
     const Shape shape = StringSwitch<Shape>(Runtime::CalleeOf(call))
-                            .Case("ctx_read_mem", kValue)
+                            .Cases("ctx_read_mem", "__bastion_stored", kValue)
                             .Cases("__bastion_check_text", "__bastion_check_run",
                                    "__bastion_wrote_run", "__bastion_give_up_run", kRun)
                             .Cases("__bastion_wrote", "__bastion_check", "__bastion_forget",
@@ -83,7 +84,7 @@ class BarrierWriter {
         (selector == nullptr || (selector->getZExtValue() & BASTION_NEEDS_ENTRY) != 0))
       return;
     Builder builder(&call);
-    Value* size = shape == kValue || shape == kRun || in_one_line_.contains(&call)
+    Value* size = shape == kValue || shape == kRun
                       ? builder.getInt64(1)
                       : call.getArgOperand(shape == kCopy ? 2 : 1);
     const auto* fixed = dyn_cast<ConstantInt>(size);
@@ -131,7 +132,6 @@ class BarrierWriter {
 
   Runtime& runtime_;
   DenseMap<const AllocaInst*, bool> uncaptured_;
-  DenseSet<const CallInst*> in_one_line_;
 };
 
 }  // namespace

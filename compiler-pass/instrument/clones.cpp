@@ -52,8 +52,10 @@ class Cloner {
       const auto* call = dyn_cast<CallBase>(&instruction);
       const Function* callee = call != nullptr ? DirectCallee(*call) : nullptr;
       const auto model = callee != nullptr ? ModelOf(callee->getName(), *call) : std::nullopt;
-      return model && (model->result.kind == Pointers::kNew ||
-                       any_of(model->effects, [](const Effect& one) { return one.is_write(); }));
+      const auto writes_elsewhere = [&](const Effect& one) {
+        return one.is_write() && (one.target == kResult || !isa<AllocaInst>(call->getArgOperand(one.target)) || one.indirect);
+      };
+      return model && (model->result.kind == Pointers::kNew || any_of(model->effects, writes_elsewhere));
     });
   }
 

@@ -85,6 +85,7 @@ class UpdateWriter {
                prototype.Parameter(write_.position) == annotation::kVoidPointer) {
       runtime_.Call(after_, "__bastion_wrote", {address, length, update_.selector});
     } else {
+      if (write_.span.size) runtime_.Call(after_, "__bastion_wrote", {address, *write_.span.size, update_.selector});
       runtime_.Call(after_, "__bastion_wrote_run", {address, update_.selector});
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <llvm/ADT/StringRef.h>
+#include <llvm/IR/DerivedTypes.h>
 
 #include <cstdint>
 
@@ -14,8 +15,18 @@ inline constexpr llvm::StringLiteral kFunctionTypes = "bastion.function_types";
 // The type id of void * and of integers, through which any function pointer may travel.
 inline constexpr uint32_t kGenericType = 1;
 
-// Named metadata whose operands each hold poison values of struct types. The linker merges structs
-// of the same layout and drops names, but keeps these up to date.
+// The linker merges structs of the same layout, and drops names. So each gets a tag as its last
+// field, an empty array of arrays of i1 whose length comes from its name. A global cannot change its
+// type, and has metadata with a poison value of the tagged one.
+inline constexpr uint64_t kTagCount = 1 << 24;
+inline constexpr llvm::StringLiteral kTaggedType = "bastion.type";
+inline bool IsTag(const llvm::Type* type) {
+  return type->isArrayTy() && type->getArrayElementType()->isArrayTy() &&
+         type->getArrayElementType()->getArrayElementType()->isIntegerTy(1);
+}
+
+// Named metadata whose operands each hold poison values of struct types, which the linker keeps up
+// to date.
 inline constexpr llvm::StringLiteral kUnions = "bastion.unions";
 inline constexpr llvm::StringLiteral kSystemStructs = "bastion.system_structs";
 // Pairs of structs between whose pointers the source casts.

@@ -14,11 +14,23 @@ std::vector<const MDNode*> Entries(const Module& module, StringRef name) {
   return {list->op_begin(), list->op_end()};
 }
 
+bool HasPointer(const Type* type) { return type->isPointerTy() || any_of(type->subtypes(), HasPointer); }
+
 Type* TypeAt(const MDNode* entry, unsigned operand) {
   return mdconst::extract<Constant>(entry->getOperand(operand))->getType();
 }
 
 }  // namespace
+
+unsigned FieldCount(Struct type) {
+  const unsigned count = type->getNumElements();
+  return count != 0 && annotation::IsTag(type->elements().back()) ? count - 1 : count;
+}
+
+Type* TypeOf(const GlobalVariable& global) {
+  const MDNode* tagged = global.getMetadata(annotation::kTaggedType);
+  return tagged != nullptr ? TypeAt(tagged, 0) : global.getValueType();
+}
 
 Type* ElementOf(Type* type) {
   while (type->isArrayTy()) type = type->getArrayElementType();
@@ -29,16 +41,24 @@ Structs::Structs(const Module& module) : layout_(module.getDataLayout()) {
   for (const MDNode* entry : Entries(module, annotation::kUnions)) opaque_.insert(TypeAt(entry, 0));
   for (const MDNode* entry : Entries(module, annotation::kSystemStructs)) {
     // The code of a C++ library's classes is in the module. Every unnamed struct has one name.
-    const StringRef name = TypeAt(entry, 0)->getStructName();
-    if (!name.contains("::") && !name.starts_with("class.") && !name.starts_with("struct.anon"))
-      opaque_.insert(TypeAt(entry, 0));
+    Type* type = TypeAt(entry, 0);
+    const StringRef name = type->getStructName();
+    if (name.contains("::") || name.starts_with("class.") || name.starts_with("struct.anon")) continue;
+    (HasPointer(type) ? system_ : opaque_).insert(type);
   }
-  opaque_.insert(StructType::getTypeByName(module.getContext(), "struct.__va_list_tag"));
+  const auto name_at = [](const MDNode* entry, unsigned operand) {
+    return cast<MDString>(entry->getOperand(operand))->getString();
+  };
+  for (const MDNode* entry : Entries(module, annotation::kStructNames)) {
+    if (name_at(entry, 1) == "struct.__va_list_tag") opaque_.insert(TypeAt(entry, 0));
+  }
   // Of two variants the longer must come first, since it stands for both.
   std::vector<Struct> all = module.getIdentifiedStructTypes();
   erase_if(all, [](Struct type) { return !type->isSized(); });
   stable_sort(all, [&](Struct one, Struct other) { return SizeOf(one) > SizeOf(other); });
   copy_if(all, std::back_inserter(all_), [&](Struct type) { return Of(type) == type; });
+
+  for (Type* type : to_vector(system_)) system_.insert(Of(type));
 
   for (const MDNode* entry : Entries(module, annotation::kStructCasts)) {
     Struct one = Of(TypeAt(entry, 0));
@@ -46,11 +66,16 @@ Structs::Structs(const Module& module) : layout_(module.getDataLayout()) {
     const bool is_new = one != other && !is_contained(casts_, std::pair(one, other));
     if (one != nullptr && other != nullptr && is_new) casts_.emplace_back(one, other);
   }
-  const auto name_at = [](const MDNode* entry, unsigned operand) {
-    return cast<MDString>(entry->getOperand(operand))->getString();
-  };
   for (const MDNode* entry : Entries(module, annotation::kStructNames)) {
     if (Struct type = Of(TypeAt(entry, 0))) named_[name_at(entry, 1)].insert(type);
+  }
+  // An object from an earlier release has the same structs with no tags.
+  for (const auto& entry : named_) {
+    for (Struct one : entry.second) {
+      for (Struct other : FieldCount(one) == one->getNumElements() ? entry.second.getArrayRef() : std::nullopt) {
+        if (FieldCount(other) != other->getNumElements() && SizeOf(one) == SizeOf(other)) casts_.emplace_back(one, other);
+      }
+    }
   }
   DenseSet<const MDNode*> seen;
   for (const MDNode* entry : Entries(module, annotation::kStructNotes)) {
@@ -72,16 +97,14 @@ Struct Structs::Of(Type* type) {
   const auto [entry, added] = canonical_.try_emplace(named);
   if (!added) return entry->second;
   std::vector<std::pair<uint64_t, Type*>> fields;
-  fields.reserve(named->getNumElements());
   for (unsigned i = 0; i < named->getNumElements(); ++i) {
-    fields.emplace_back(OffsetOf(named, i), named->getElementType(i));
+    Type* field = named->getElementType(i);
+    fields.emplace_back(i < FieldCount(named) ? OffsetOf(named, i) : 0, field);
   }
-  const bool is_padded = named->isPacked() && fields.size() > 1 &&
-                         ElementOf(fields.back().second)->isIntegerTy(8) &&
-                         SizeOf(fields.back().second) < 16;
   Struct same = by_layout_.try_emplace(fields, named).first->second;
-  if (is_padded) {
-    fields.pop_back();
+  Type* last = FieldCount(named) > 1 ? fields[FieldCount(named) - 1].second : nullptr;
+  if (named->isPacked() && last != nullptr && ElementOf(last)->isIntegerTy(8) && SizeOf(last) < 16) {
+    fields.erase(fields.begin() + FieldCount(named) - 1);
     by_layout_.try_emplace(fields, same);
   }
   entry->second = same;
@@ -90,7 +113,7 @@ Struct Structs::Of(Type* type) {
 
 const std::vector<Leaf>& Structs::Leaves(Struct type) {
   const auto [entry, added] = leaves_.try_emplace(type);
-  for (unsigned i = 0; added && i < type->getNumElements(); ++i) {
+  for (unsigned i = 0; added && i < FieldCount(type); ++i) {
     Type* field = type->getElementType(i);
     const uint64_t begin = OffsetOf(type, i);
     const uint64_t end = begin + std::max<uint64_t>(SizeOf(field), 1);
@@ -120,7 +143,7 @@ const SmallSetVector<Struct, 2>& Structs::Parts(Struct type) {
 
 bool Structs::StartsWith(Struct outer, Struct inner) {
   while (outer != nullptr && outer != inner)
-    outer = outer->getNumElements() != 0 ? Of(outer->getElementType(0)) : nullptr;
+    outer = FieldCount(outer) != 0 ? Of(outer->getElementType(0)) : nullptr;
   return outer != nullptr;
 }
 

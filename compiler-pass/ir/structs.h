@@ -1,5 +1,4 @@
-// Struct types as the analysis sees them: trees whose leaves are scalars, scalar arrays, unions
-// and the structs of C libraries.
+// Struct types as the analysis sees them: trees whose leaves are scalars, arrays and unions.
 #pragma once
 
 #include <llvm/ADT/DenseMap.h>
@@ -29,13 +28,15 @@ class Structs {
  public:
   explicit Structs(const llvm::Module& module);
 
-  // The struct that a type is, or is an array of. Null for scalars, unions, unnamed structs and
-  // the structs of C libraries, whose fields are not told apart.
+  // The struct that a type is, or is an array of. Null for scalars, unions, unnamed structs, and
+  // those of C libraries that hold no pointer, such as socket addresses, which pass for buffers.
   // A C++ class and its variant without tail padding are the same struct.
   Struct Of(llvm::Type* type);
   // The structs that have this name in the source.
   llvm::ArrayRef<Struct> Named(llvm::StringRef name) { return named_[name].getArrayRef(); }
 
+  // Whether a C library declares it.
+  bool IsSystem(Struct type) const { return system_.contains(type); }
   const std::vector<Struct>& all() const { return all_; }
 
   const std::vector<Leaf>& Leaves(Struct type);
@@ -61,6 +62,7 @@ class Structs {
   const llvm::DataLayout& layout_;
   std::vector<Struct> all_;
   llvm::DenseSet<llvm::Type*> opaque_;
+  llvm::DenseSet<llvm::Type*> system_;
   llvm::StringMap<llvm::SmallSetVector<Struct, 1>> named_;
   std::vector<std::pair<Struct, Struct>> casts_;
   std::vector<Note> notes_;
@@ -69,6 +71,11 @@ class Structs {
   std::map<Struct, std::vector<Leaf>> leaves_;
   std::map<Struct, llvm::SmallSetVector<Struct, 2>> parts_;
 };
+
+// How many fields a struct has, besides its tag.
+unsigned FieldCount(Struct type);
+// The type that the source declares a global with.
+llvm::Type* TypeOf(const llvm::GlobalVariable& global);
 
 // What a type is an array of, or else the type itself.
 llvm::Type* ElementOf(llvm::Type* type);
