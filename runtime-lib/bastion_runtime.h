@@ -48,8 +48,8 @@ BASTION_CALL void __bastion_track(const void* address, uint64_t size, uint64_t s
 BASTION_CALL void __bastion_track_each(const void* address, uint64_t total, uint64_t stride,
                                        uint64_t size, uint64_t shadow_class);
 // For a write that names a buffer. What has been given up stays so.
-BASTION_CALL void __bastion_track_written(const void* address, uint64_t size,
-                                          uint64_t shadow_class);
+void __bastion_track_written(const void* address, uint64_t size, uint64_t shadow_class);
+void __bastion_track_written_byte(const void* address, uint64_t shadow_class);
 
 // Keeping entries up to date. These come after the write.
 BASTION_CALL void __bastion_wrote(const void* address, uint64_t size, uint64_t selector);
@@ -106,7 +106,7 @@ void __bastion_forget_addresses(const void* addrinfo);
 void __bastion_track_user(const void* passwd, uint64_t shadow_class);  // Its strings.
 void __bastion_wrote_vector(const void* iovec, uint64_t count, uint64_t size);
 void __bastion_wrote_message(const void* msghdr, uint64_t size);
-BASTION_CALL void __bastion_release(void* block);  // Before free.
+void __bastion_release(void* block);  // Before free.
 // These stand in for libc's.
 void __bastion_free(void* block);
 void* __bastion_realloc(void* block, uint64_t size);

@@ -95,13 +95,16 @@ static inline INLINE uint64_t get_word(uint64_t offset, uint64_t size) {
 }
 
 // A value that is not aligned, and so may cross a page, takes the slow way.
-OUT_OF_LINE void ctx_read_mem(const void* address, uint64_t size, uint64_t value, uint64_t selector) {
+OUT_OF_LINE void ctx_read_mem(const void* address, uint64_t size, uint64_t value,
+                              uint64_t selector) {
   if (!table_exists()) return;
   const uint64_t at = (uint64_t)address;
   if (((at | size) & (size - 1)) == 0) {
     const uint64_t offset = value_offset(at);
     if (UNLIKELY(selector & BASTION_NEEDS_ENTRY)) {
-      if (get_word(offset, size) == value && *AT(uint8_t, offset + SHADOW_PAGE_SIZE) == (uint8_t)selector) return;
+      if (get_word(offset, size) == value &&
+          *AT(uint8_t, offset + SHADOW_PAGE_SIZE) == (uint8_t)selector)
+        return;
     } else if (get_word(offset, size) == value || get_word(offset + SHADOW_PAGE_SIZE, size) == 0) {
       return;
     }
@@ -109,15 +112,19 @@ OUT_OF_LINE void ctx_read_mem(const void* address, uint64_t size, uint64_t value
   examine_value(at, size, value, selector);
 }
 
-OUT_OF_LINE void __bastion_check(const void* address, uint64_t size, uint64_t selector) {
+SMALL_CALL static void check_range(const void* address, uint64_t size, uint64_t selector) {
   const uint64_t first = (uint64_t)address;
-  const uint64_t end = first + usable(address, size);
+  const uint64_t end = first + size;
   FOR_EACH_GROUP(group, first, end) {
     const uint32_t suspects = differing(group);
     const uint32_t changed = UNLIKELY(suspects != 0) ? suspects & selected(group, selector) : 0;
     if (changed != 0)
       examine(first, address, size, group.address + __builtin_ctz(changed) - first, selector);
   }
+}
+
+OUT_OF_LINE void __bastion_check(const void* address, uint64_t size, uint64_t selector) {
+  if (usable(address, size) != 0 && !is_plainly_intact((uint64_t)address, size)) check_range(address, size, selector);
 }
 
 OUT_OF_LINE void __bastion_check_text(const char* text, uint64_t limit, uint64_t selector) {

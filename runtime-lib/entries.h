@@ -19,7 +19,8 @@ static inline INLINE uint32_t bytes_before(uint64_t end, uint64_t first) {
 
 static inline INLINE struct group group_at(uint64_t address, uint64_t end) {
   const uint64_t first = address & -GROUP_SIZE;
-  return (struct group){first, value_offset(first), bytes_before(end, first) & (~0U << (address - first))};
+  return (struct group){first, value_offset(first),
+                        bytes_before(end, first) & (~0U << (address - first))};
 }
 
 // The first group from an address on that the filter does not rule out. Nothing of it is wanted if
@@ -36,8 +37,9 @@ static inline INLINE struct group next_group(struct group group, uint64_t end) {
   return (struct group){next, group.offset + GROUP_SIZE, bytes_before(end, next)};
 }
 
-#define FOR_EACH_GROUP(name, first, end) \
-  for (struct group name = first_group(first, end); (name).wanted != 0; (name) = next_group(name, end))
+#define FOR_EACH_GROUP(name, first, end)                                \
+  for (struct group name = first_group(first, end); (name).wanted != 0; \
+       (name) = next_group(name, end))
 
 static inline INLINE bytes16 classes_of(struct group group) {
   return *AT(bytes16, group.offset + SHADOW_PAGE_SIZE);
@@ -67,6 +69,16 @@ static inline INLINE uint32_t differing(struct group group) {
   return group.wanted & ~bits_of(is_equal | (bytes16)(classes_of(group) == 0));
 }
 
+// True if no byte of a short range differs from its entry. False may only mean that it is not short.
+static inline INLINE bool is_plainly_intact(uint64_t address, uint64_t size) {
+  if (size > 4 * SHADOW_LINE_SIZE || (address % SHADOW_PAGE_SIZE) + size > SHADOW_PAGE_SIZE - GROUP_SIZE) return false;
+  struct group group = {address, value_offset(address), UINT16_MAX};
+  for (; size > GROUP_SIZE; size -= GROUP_SIZE, group.address += GROUP_SIZE, group.offset += GROUP_SIZE) {
+    if (differing(group) != 0) return false;
+  }
+  return (uint16_t)(differing(group) << (GROUP_SIZE - size)) == 0;
+}
+
 // The size of the run at an address; 0 unless its class is selected.
 static inline uint64_t run_size(const void* address, uint64_t selector) {
   const uint64_t first = (uint64_t)address;
@@ -86,6 +98,9 @@ SMALL_CALL void bastion_put_entries(uint64_t address, uint64_t size, uint8_t sha
 // Gives the entries of some bytes to the copy that has been made of them, which they do not
 // overlap.
 SMALL_CALL void bastion_copy_entries(uint64_t address, uint64_t source, uint64_t size);
+
+// For memory that is being freed or unmapped. Once enough has been, the table is trimmed.
+void bastion_forget_block(uint64_t address, uint64_t size);
 
 // For a library in a host of policy version 1: the bytes were written, or may be at any time.
 SMALL_CALL void bastion_tell_older_host(uint64_t address, uint64_t size, bool is_given_up);

@@ -17,14 +17,43 @@ static inline INLINE uint64_t filter_offset(uint64_t address) {
 static inline INLINE uint8_t tag_of(uint64_t page) { return page >> PAGE_TAG_SHIFT; }
 
 SMALL_CALL void bastion_set_filter(uint64_t address, uint64_t size, uint8_t tag);
-// The caller owns these whole lines, and has erased their entries.
-SMALL_CALL void bastion_clear_filter(uint64_t address, uint64_t size, uint8_t tag);
+
+// The caller owns the whole line, and has erased its entries.
+static inline INLINE void clear_line(uint64_t address, uint8_t tag) {
+  __seg_gs uint8_t* line = AT(uint8_t, filter_offset(address));
+  if (*line != tag || tag == FILTER_KEPT) return;
+  if (__libc_single_threaded) {
+    *line = 0;
+  } else {
+    __atomic_compare_exchange_n(line, &tag, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  }
+}
+
+static inline INLINE void set_line(uint64_t address, uint8_t tag) {
+  __seg_gs uint8_t* line = AT(uint8_t, filter_offset(address));
+  if (*line == tag) return;
+  if (*line == 0 && __libc_single_threaded) {
+    *line = tag;
+  } else {
+    bastion_set_filter(address, 1, tag);
+  }
+}
 
 static inline INLINE void set_filter(uint64_t address, uint64_t size, uint8_t tag) {
-  if (UNLIKELY(size > SHADOW_LINE_SIZE || *AT(uint8_t, filter_offset(address)) != tag ||
-               *AT(uint8_t, filter_offset(address + size - 1)) != tag)) {
-    bastion_set_filter(address, size, tag);
+  if (UNLIKELY(size > SHADOW_LINE_SIZE)) return bastion_set_filter(address, size, tag);
+  set_line(address, tag);
+  set_line(address + size - 1, tag);
+}
+
+// Whether a range, or one of the few lines after it, may have an entry. This takes so few registers
+// that the usual answer costs little, and the work that follows is a function of its own.
+static inline INLINE bool is_near_entries(uint64_t address, uint64_t size) {
+  uint64_t offset = filter_offset(address);
+  for (int64_t left = (int64_t)size + SHADOW_LINE_SIZE; left > 0;
+       left -= 8 * SHADOW_LINE_SIZE, offset += 8) {
+    if (*AT(loose_u64, offset) != 0) return true;
   }
+  return false;
 }
 
 // A bit for each of 16 bytes, set where a comparison came out true.

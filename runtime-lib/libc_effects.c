@@ -78,7 +78,8 @@ void __bastion_wrote_message(const void* msghdr, uint64_t size) {
 }
 
 OUT_OF_LINE void __bastion_release(void* block) {
-  if (table_exists()) __bastion_forget(block, malloc_usable_size(block));
+  if (table_exists() && block != NULL)
+    bastion_forget_block((uint64_t)block, malloc_usable_size(block));
 }
 
 void __bastion_free(void* block) {
@@ -110,10 +111,10 @@ static bool has_entries(uint64_t address, uint64_t size) {
 }
 
 OUT_OF_LINE void* __bastion_realloc(void* block, uint64_t size) {
-  if (!table_exists()) return realloc(block, size);
+  if (!table_exists() || (block == NULL && !has_older_host())) return realloc(block, size);
   const uint64_t old_size = malloc_usable_size(block);
   const bool moves_entries = size != 0 && has_entries((uint64_t)block, old_size);
-  if (!moves_entries) __bastion_forget(block, old_size);
+  if (!moves_entries) __bastion_release(block);
   // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI)
   void* moved = moves_entries ? move_with_entries(block, old_size, size) : realloc(block, size);
   if (has_older_host() && moved != NULL) bastion_tell_older_host((uint64_t)moved, size, false);

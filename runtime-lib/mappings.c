@@ -43,7 +43,7 @@ static void reset_pages(uint64_t address, uint64_t size, uint32_t leaf) {
       if (leaf == SHADOW_ABSENT) address += left;
       continue;
     }
-    if (is_in_use(page)) __bastion_forget(REAL(void, address), SHADOW_PAGE_SIZE);
+    if (is_in_use(page)) bastion_forget_block(address, SHADOW_PAGE_SIZE);
     if (leaf != SHADOW_ABSENT || (uint32_t)page < SHADOW_FIRST_FREE_UNIT)
       bastion_set_page(address, leaf);
     address += SHADOW_PAGE_SIZE;

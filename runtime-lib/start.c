@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "runtime-lib/filter.h"
 #include "runtime-lib/kernel.h"
-#include "runtime-lib/table.h"
 
 enum {
   // Only what is touched costs memory, but all of it counts against RLIMIT_AS. The first chunk
@@ -122,6 +122,8 @@ static void map_entries(void) {
   const uint64_t size = -(int64_t)SHADOW_FILTER_OFFSET;
   if (!bastion_map_at(*HEADER(base) - size, size, false)) bastion_fail();
   UNLOCK_TABLE();
+  // A wide load at the end of the filter must not rule out the lines that are at its start.
+  *AT(uint8_t, SHADOW_FILTER_OFFSET + SHADOW_FILTER_SIZE) = FILTER_KEPT;
   *HEADER(entries_version) = SHADOW_ENTRIES_VERSION;
 }
 

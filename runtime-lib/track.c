@@ -37,16 +37,16 @@ SMALL_CALL static void put_range(uint64_t address, uint64_t values, uint64_t siz
   } while (UNLIKELY(__atomic_load_n(HEADER(sweeps), __ATOMIC_ACQUIRE) != sweeps));
 }
 
-// The offset for a few entries whose page and lines have had some before, in a process whose one
+// The offset for a few new entries in a page that has had some before, in a process whose one
 // thread cannot be trimming the table. Otherwise 0.
 static inline INLINE uint64_t ready_offset(uint64_t address, uint64_t size) {
   const uint64_t page = find_page(SHADOW_ENTRIES_ROOT, address);
-  const uint64_t last = address + size - 1;
-  const bool is_ready = size - 1 < SHADOW_LINE_SIZE && (address ^ last) < SHADOW_PAGE_SIZE &&
-                        is_in_use(page) && __libc_single_threaded &&
-                        *AT(uint8_t, filter_offset(address)) == tag_of(page) &&
-                        *AT(uint8_t, filter_offset(last)) == tag_of(page);
-  return is_ready ? shadow_value_offset(page, address) : 0;
+  if (size - 1 >= SHADOW_LINE_SIZE || (address ^ (address + size - 1)) >= SHADOW_PAGE_SIZE ||
+      !is_in_use(page) || !__libc_single_threaded) {
+    return 0;
+  }
+  set_filter(address, size, tag_of(page));
+  return shadow_value_offset(page, address);
 }
 
 void bastion_put_entry(uint64_t address, uint8_t value, uint8_t shadow_class) {
@@ -65,8 +65,8 @@ SMALL_CALL static void put_value(uint64_t address, uint64_t size, uint64_t value
 OUT_OF_LINE void ctx_write_mem(const void* address, uint64_t size, uint64_t value,
                                uint64_t shadow_class) {
   if (!table_exists()) return;
-  const uint64_t offset = ready_offset((uint64_t)address, size);
   UNLOCK_TABLE();
+  const uint64_t offset = ready_offset((uint64_t)address, size);
   if (offset != 0 && size == 8) {
     *AT(loose_u64, offset) = value;
     *AT(loose_u64, offset + SHADOW_PAGE_SIZE) = repeat_byte(shadow_class);
@@ -135,70 +135,83 @@ SMALL_CALL static void track_unless_given_up(const void* address, uint64_t size,
   put_range((uint64_t)address, (uint64_t)address, size, shadow_class);
 }
 
-OUT_OF_LINE void __bastion_track_written(const void* address, uint64_t size,
-                                         uint64_t shadow_class) {
+static inline INLINE void track_written(const void* address, uint64_t size, uint64_t shadow_class) {
   if (!table_exists()) return;
+  UNLOCK_TABLE();
   const uint64_t offset = ready_offset((uint64_t)address, size);
   if (UNLIKELY(offset == 0 || *AT(uint8_t, offset + SHADOW_PAGE_SIZE) == SHADOW_CLASS_FOREIGN))
     return track_unless_given_up(address, size, shadow_class);
-  UNLOCK_TABLE();
   table_copy(offset, (uint64_t)address, size);
   table_fill(offset + SHADOW_PAGE_SIZE, shadow_class, size);
 }
 
-// Only whole lines leave the filter, since the rest of a line may be another thread's.
-static inline INLINE void forget_in_page(uint64_t address, uint64_t size) {
-  const uint64_t page = find_page(SHADOW_ENTRIES_ROOT, address);
-  if (!is_in_use(page)) return;
-  table_fill(shadow_value_offset(page, address) + SHADOW_PAGE_SIZE, SHADOW_CLASS_NONE, size);
-  *HEADER(forgotten) += size;
-  const uint64_t first = (address + SHADOW_LINE_SIZE - 1) & -SHADOW_LINE_SIZE;
-  const uint64_t end = (address + size) & -SHADOW_LINE_SIZE;
-  if (first < end) bastion_clear_filter(first, end - first, tag_of(page));
+OUT_OF_LINE void __bastion_track_written(const void* address, uint64_t size,
+                                         uint64_t shadow_class) {
+  track_written(address, size, shadow_class);
 }
 
-SMALL_CALL static void forget_range(uint64_t address, uint64_t end) {
+OUT_OF_LINE void __bastion_track_written_byte(const void* address, uint64_t shadow_class) {
+  track_written(address, 1, shadow_class);
+}
+
+static inline INLINE void clear_line_if_empty(uint64_t address, uint64_t page) {
+  const uint64_t line = address & -SHADOW_LINE_SIZE;
+  const __seg_gs bytes16* classes = AT(bytes16, shadow_value_offset(page, line) + SHADOW_PAGE_SIZE);
+  if (bits_of((bytes16)((classes[0] | classes[1] | classes[2] | classes[3]) == 0)) == UINT16_MAX)
+    clear_line(line, tag_of(page));
+}
+
+// Among threads only whole lines leave the filter, since the rest of a line may be another's.
+SMALL_CALL static void forget_range(uint64_t address, uint64_t end, bool is_own_stack) {
   UNLOCK_TABLE();
-  for (uint64_t part = 0; address < end; address = next_filtered(address + part, end)) {
-    part = within_page(address, end - address);
-    forget_in_page(address, part);
+  while ((address = next_filtered(address, end)) < end) {
+    const uint64_t room = SHADOW_LINE_SIZE - (address % SHADOW_LINE_SIZE);
+    const uint64_t size = end - address < room ? end - address : room;
+    const uint64_t page = find_page(SHADOW_ENTRIES_ROOT, address);
+    if (is_in_use(page)) {
+      table_fill(shadow_value_offset(page, address) + SHADOW_PAGE_SIZE, SHADOW_CLASS_NONE, size);
+      *HEADER(forgotten) += size;
+      if (size == SHADOW_LINE_SIZE) {
+        clear_line(address, tag_of(page));
+      } else if (is_own_stack || __libc_single_threaded) {
+        clear_line_if_empty(address, page);
+      }
+    }
+    address += size;
   }
 }
 
 OUT_OF_LINE void __bastion_forget(const void* address, uint64_t size) {
-  const uint64_t end = (uint64_t)address + usable(address, size);
-  if (has_older_host()) bastion_tell_older_host((uint64_t)address, end - (uint64_t)address, true);
-  const uint64_t first = next_filtered((uint64_t)address, end);
-  if (first >= end) return;
-  if (end - first < SHADOW_LINE_SIZE && (first ^ (end - 1)) < SHADOW_PAGE_SIZE) {
+  size = usable(address, size);
+  if (has_older_host()) bastion_tell_older_host((uint64_t)address, size, true);
+  if (is_near_entries((uint64_t)address, size))
+    forget_range((uint64_t)address, (uint64_t)address + size, false);
+}
+
+// Most blocks are small and lie in one page, where one fill costs less than a look at each line.
+OUT_OF_LINE void bastion_forget_block(uint64_t address, uint64_t size) {
+  if (size > SHADOW_LINE_SIZE || (address ^ (address + size)) >= SHADOW_PAGE_SIZE ||
+      has_older_host()) {
+    __bastion_forget(REAL(void, address), size);
+  } else if (*AT(loose_u16, filter_offset(address)) != 0) {
+    const uint64_t page = find_page(SHADOW_ENTRIES_ROOT, address);
+    if (!is_in_use(page)) return;
     UNLOCK_TABLE();
-    forget_in_page(first, end - first);
-  } else {
-    forget_range(first, end);
+    table_fill(shadow_value_offset(page, address) + SHADOW_PAGE_SIZE, SHADOW_CLASS_NONE, size);
+    *HEADER(forgotten) += size;
   }
   if (UNLIKELY(*HEADER(forgotten) > TRIM_AFTER)) __bastion_trim();
 }
 
-static inline INLINE void clear_line_if_empty(uint64_t address) {
-  const uint64_t line = address & -SHADOW_LINE_SIZE;
-  const uint64_t page = find_page(SHADOW_ENTRIES_ROOT, line);
-  const __seg_gs bytes16* classes = AT(bytes16, shadow_value_offset(page, line) + SHADOW_PAGE_SIZE);
-  if (bits_of((bytes16)((classes[0] | classes[1] | classes[2] | classes[3]) == 0)) == UINT16_MAX)
-    bastion_clear_filter(line, SHADOW_LINE_SIZE, tag_of(page));
-}
-
-// A stack is one thread's, so the lines at both ends can leave the filter too. The same few pages
-// are used again and again, so they do not count towards a trim.
+// The same few pages of a stack are used again and again, so they do not count towards a trim.
 OUT_OF_LINE void __bastion_forget_local(const void* address, uint64_t size) {
   const uint64_t first = (uint64_t)address;
   const uint64_t end = first + usable(address, size);
-  if (next_filtered(first, end) >= end) return;
+  if (first == end) return;
   UNLOCK_TABLE();
   const uint64_t forgotten = *HEADER(forgotten);
-  forget_range(first, end);
+  forget_range(first, end, true);
   *HEADER(forgotten) = forgotten;
-  clear_line_if_empty(first);
-  if ((first ^ (end - 1)) >= SHADOW_LINE_SIZE) clear_line_if_empty(end - 1);
 }
 
 // Nothing of the program's is read, so the size may be a guess.

@@ -13,8 +13,10 @@ static inline INLINE uint32_t meant_for(struct group group, uint64_t selector, u
 }
 
 // Returns whether anything changed.
-SMALL_CALL static bool refresh_group(uint64_t address, uint64_t offset, uint32_t changed, uint64_t selector, uint64_t start) {
-  const uint32_t meant = meant_for((struct group){address, offset, changed}, selector, class_at(start));
+SMALL_CALL static bool refresh_group(uint64_t address, uint64_t offset, uint32_t changed,
+                                     uint64_t selector, uint64_t start) {
+  const uint32_t meant =
+      meant_for((struct group){address, offset, changed}, selector, class_at(start));
   UNLOCK_TABLE();
   for (uint32_t left = meant; left != 0; left &= left - 1) {
     const int i = __builtin_ctz(left);
@@ -27,7 +29,8 @@ SMALL_CALL static bool refresh(uint64_t address, uint64_t end, uint64_t selector
   bool has_changed = false;
   FOR_EACH_GROUP(group, address, end) {
     const uint32_t changed = differing(group);
-    if (changed != 0) has_changed |= refresh_group(group.address, group.offset, changed, selector, address);
+    if (changed != 0)
+      has_changed |= refresh_group(group.address, group.offset, changed, selector, address);
   }
   return has_changed;
 }
@@ -43,7 +46,7 @@ OUT_OF_LINE void __bastion_wrote(const void* address, uint64_t size, uint64_t se
   if (UNLIKELY(usable(address, size) == 0)) return;
   if (has_older_host()) bastion_tell_older_host(at, size, false);
   if (UNLIKELY(selector & BASTION_VOLATILE)) return refresh_until_settled(at, at + size, selector);
-  if (next_filtered(at, at + size) < at + size) refresh(at, at + size, selector);
+  if (!is_plainly_intact(at, size)) refresh(at, at + size, selector);
 }
 
 OUT_OF_LINE void __bastion_stored(const void* address, uint64_t size) {
@@ -109,23 +112,37 @@ SLOW_PATH static void carry(uint64_t address, uint64_t source, uint64_t size, ui
 
 // A source that the copy has overwritten cannot be compared any more.
 static inline INLINE bool has_anything_to_carry(uint64_t source, uint64_t end, uint64_t selector,
-                                             bool spreads, bool is_overwritten) {
+                                                bool spreads, bool is_overwritten) {
   FOR_EACH_GROUP(group, source, end) {
-    const uint32_t suspects = is_overwritten ? group.wanted : differing(group) | (spreads ? between(group, SHADOW_FIRST_FIELD, SHADOW_FIRST_BUFFER - 1) : 0);
+    const uint32_t suspects =
+        is_overwritten
+            ? group.wanted
+            : differing(group) |
+                  (spreads ? between(group, SHADOW_FIRST_FIELD, SHADOW_FIRST_BUFFER - 1) : 0);
     if (UNLIKELY(suspects != 0) && (suspects & selected(group, selector)) != 0) return true;
   }
   return false;
 }
 
+SMALL_CALL static void copy_near_entries(uint64_t to, uint64_t from, uint64_t size,
+                                         uint64_t selector, uint64_t source_selector) {
+  if (has_anything_to_carry(from, from + size, source_selector, selector & BASTION_SPREADS,
+                            overlap(to, from, size))) {
+    carry(to, from, size, selector, source_selector);
+  } else if (is_near_entries(to, size)) {
+    refresh(to, to + size, selector);
+  }
+}
+
 OUT_OF_LINE void __bastion_copied(const void* address, const void* source, uint64_t size,
                                   uint64_t selector, uint64_t source_selector) {
+  if (UNLIKELY(usable(address, size) == 0)) return;
+  if (has_older_host()) bastion_tell_older_host((uint64_t)address, size, false);
   const uint64_t to = (uint64_t)address;
   const uint64_t from = (uint64_t)source;
-  if (usable(address, size) == 0) return;
-  if (has_older_host()) bastion_tell_older_host(to, size, false);
-  if (has_anything_to_carry(from, from + size, source_selector, selector & BASTION_SPREADS, overlap(to, from, size))) {
-    carry(to, from, size, selector, source_selector);
-  } else if (next_filtered(to, to + size) < to + size) {
+  if ((selector & BASTION_SPREADS) != 0 || overlap(to, from, size) || !is_plainly_intact(from, size)) {
+    copy_near_entries(to, from, size, selector, source_selector);
+  } else if (is_near_entries(to, size)) {
     refresh(to, to + size, selector);
   }
 }

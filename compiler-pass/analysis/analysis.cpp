@@ -3,6 +3,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 
+#include "compiler-pass/analysis/boundaries.h"
 #include "compiler-pass/analysis/door_calls.h"
 #include "compiler-pass/analysis/lending.h"
 #include "compiler-pass/analysis/origins.h"
@@ -74,61 +75,6 @@ void CompleteEvidence(std::vector<SlicedLevel>& levels, Classes& classes, bool m
   }
 }
 
-// A library's allocator may fill its block, with zeros or with what was in another.
-bool MayAllocate(const LibraryCall& library) {
-  const CallBase& call = *library.call;
-  const bool says_so = call.getCalledOperand()->getName().contains_insensitive("alloc");
-  return !library.model && library.keeps_pointers && call.getType()->isPointerTy() &&
-         !call.isMustTailCall() &&
-         (says_so || Prototype(library.declaration).Result() == annotation::kVoidPointer);
-}
-
-void NotePassedArray(GetElementPtrInst& address, PointsTo& points_to, const Classes& classes,
-                     const RequestPath& request_path, Plan& plan) {
-  const std::optional<Named> named = points_to.Name(&address);
-  if (!named || named->start != &address || !shadow_is_buffer(classes.Of(named->cell))) return;
-  Memory& memory = points_to.memory();
-  const Cell& cell = memory[named->cell];
-  const bool may_make =
-      classes.TrackingOf(named->cell) == Tracking::kAlways || !request_path.Has(&address);
-  if (may_make && cell.kind == Cell::kField && memory.FactsOf(cell.owner).has_unknown_origin &&
-      !memory.IsTrailingArray(named->cell))
-    plan.passed_arrays.emplace_back(&address, memory.structs().SizeOf(cell.type),
-                                    classes.Of(named->cell));
-}
-
-// Where memory that has escaped begins, or leaves the module's hands.
-void PlanBoundaries(Module& module, CallGraph& calls, PointsTo& points_to, const Classes& classes,
-                    const RequestPath& request_path, Plan& plan) {
-  for (const LibraryCall& library : calls.library_calls()) {
-    if (MayAllocate(library)) plan.foreign_blocks.push_back(library.call);
-  }
-  for (Function& function : module) {
-    if (function.isDeclarationForLinker()) continue;
-    const std::optional<Helpers::Allocator> allocator = points_to.helpers().AllocatorOf(function);
-    if (allocator && allocator->carves) plan.pools.emplace_back(&function, allocator->size);
-    for (Instruction& instruction : instructions(function)) {
-      if (auto* address = dyn_cast<GetElementPtrInst>(&instruction))
-        NotePassedArray(*address, points_to, classes, request_path, plan);
-      const bool returns_pointer =
-          isa<ReturnInst>(instruction) && function.getReturnType()->isPointerTy();
-      if (returns_pointer && calls.IsExported(function) &&
-          MayWrite(Prototype(&function).Result()) &&
-          !instruction.getParent()->getTerminatingMustTailCall())
-        plan.lent_pointers.push_back(&instruction.getOperandUse(0));
-    }
-  }
-  for (GlobalVariable& global : module.globals()) {
-    const std::optional<CellId> id = points_to.CellOf(&global);
-    const bool is_shown = id ? points_to.memory()[*id].is_open
-                             : global.getValueType()->isAggregateType() &&
-                                   !ElementOf(global.getValueType())->isIntegerTy();
-    if (calls.has_host() && is_shown && !global.isDeclarationForLinker() &&
-        !global.isThreadLocal() && !global.getName().starts_with("llvm."))
-      plan.shown_to_host.push_back(&global);
-  }
-}
-
 }  // namespace
 
 Analysis::Analysis(Module& module, World world)
@@ -155,7 +101,7 @@ Plan Analysis::MakePlan(bool tracks_files, facts::SourceFactsT& facts) {
         const Cell& cell = points_to_.memory()[id];
         errs() << "   CELL " << (tracking == Tracking::kAlways ? "always " : "startup ")
                << (cell.is_open ? "open " : "private ") << (cell.is_text ? "text " : "")
-               << (request_path.Has(cell.site) ? "hot " : "") << "views=" << cell.views.size()
+               << (request_path.Has(cell.site) ? "hot " : "") << (cell.owner && points_to_.memory().FactsOf(cell.owner).is_raw ? "RAW " : "") << "views=" << cell.views.size()
                << " " << Describe(points_to_.memory(), id) << ":"
                << (cell.site && LocationOf(cell.site) ? LocationOf(cell.site)->line : 0) << "\n";
       }
@@ -194,7 +140,7 @@ Plan Analysis::MakePlan(bool tracks_files, facts::SourceFactsT& facts) {
         {calls_, points_to_, *writes_, request_path, whole, classes, checked, copies_stacks}, plan);
   }
   if (plan.has_escaped_entries)
-    PlanBoundaries(module_, calls_, points_to_, classes, request_path, plan);
+    PlanBoundaries(module_, calls_, points_to_, *writes_, classes, request_path, plan);
 
   append_range(facts.lookups, calls_.lookups());
   append_range(facts.open_lookup_types, calls_.open_lookup_types());

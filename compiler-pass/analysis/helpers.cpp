@@ -37,13 +37,15 @@ bool IsSameNumber(const Value* value, const Argument& parameter) {
          &parameter;
 }
 
-// Whether a pool's cursor is moved to `size` bytes past the block.
-bool IsCarved(const Value& block, const Argument& size) {
-  return any_of(block.users(), [&](const User* user) {
-    const auto* end = dyn_cast<GetElementPtrInst>(user);
-    return end != nullptr && end->getSourceElementType()->isIntegerTy(8) &&
-           IsSameNumber(end->getOperand(1), size) && any_of(end->users(), IsaPred<StoreInst>);
-  });
+// The store that moves a pool's cursor to `size` bytes past the block, or null.
+StoreInst* CarvingOf(const Value& block, const Argument& size) {
+  for (const Use& use : block.uses()) {
+    auto* end = dyn_cast<GetElementPtrInst>(use.getUser());
+    if (end == nullptr || !end->getSourceElementType()->isIntegerTy(8) || !IsSameNumber(end->getOperand(1), size)) continue;
+    const auto store = find_if(end->users(), IsaPred<StoreInst>);
+    if (store != end->user_end()) return cast<StoreInst>(*store);
+  }
+  return nullptr;
 }
 
 bool IsAligned(const Value& block, const Argument& size) {
@@ -68,7 +70,10 @@ bool IsFilled(const Value& block) {
 }  // namespace
 
 bool Helpers::IsNewBlock(const Value& block, const Argument& size, Allocator& allocator) {
-  if (IsCarved(block, size)) return allocator.is_pool = allocator.carves = true;
+  if (StoreInst* cursor = CarvingOf(block, size)) {
+    allocator.cursor = cursor;
+    return allocator.is_pool = true;
+  }
   if (IsAligned(block, size)) return allocator.is_pool = true;
   const auto* call = dyn_cast<CallBase>(&block);
   if (call == nullptr || IsFilled(block)) return false;
@@ -108,7 +113,7 @@ std::optional<Helpers::Allocator> Helpers::AllocatorOf(const Function& function)
     for (size_t i = 0; is_sized && i < blocks.size(); ++i) {
       const Value& block = *blocks[i];
       if (isa<ConstantPointerNull, UndefValue>(block)) continue;
-      if (const auto* merge = dyn_cast<PHINode>(&block); merge && !IsCarved(block, size)) {
+      if (const auto* merge = dyn_cast<PHINode>(&block); merge && CarvingOf(block, size) == nullptr) {
         is_sized = !IsFilled(block);
         allocator.is_pool |= any_of(block.users(), IsaPred<StoreInst>);
         blocks.insert(merge->op_begin(), merge->op_end());

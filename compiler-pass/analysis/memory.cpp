@@ -201,7 +201,7 @@ void Memory::OnView(CellId id, std::function<void(Struct)> watcher) {
   view_watchers_[id].push_back(std::move(watcher));
 }
 
-bool Memory::StaysInside(PlaceId place, std::optional<int64_t> offset) {
+bool Memory::StaysInside(PlaceId place, std::optional<int64_t> offset, size_t targets) {
   const CellId id = CellAt(place);
   const Cell& cell = cells_[id];
   if (cell.kind != Cell::kField) return true;
@@ -212,7 +212,7 @@ bool Memory::StaysInside(PlaceId place, std::optional<int64_t> offset) {
   const bool steps_back = offset && *offset < 0 && !IsInside(place);
   if (!steps_back && (is_buffer || (offset && *offset >= 0 && *offset < size))) return true;
   Open(cell.owner);
-  if (!steps_back && cell.declared == nullptr) {
+  if (!steps_back && cell.declared == nullptr && targets <= kFewTargets) {
     for (const CellId leaf : LeavesOf(cell.owner)) cells_[leaf].is_addressed = true;
     facts_[cell.owner].is_raw = true;
   }

@@ -123,7 +123,7 @@ class Memory {
   // it has, the likelier it is that this one is not meant.
   void View(PlaceId place, Struct type, size_t targets);
   // Pointer arithmetic. Returns false if it may leave the cell for the struct around it.
-  bool StaysInside(PlaceId place, std::optional<int64_t> offset);
+  bool StaysInside(PlaceId place, std::optional<int64_t> offset, size_t targets);
   void OnView(CellId id, std::function<void(Struct)> watcher);
   void OnFunctionEscape(Visitor watcher) { on_function_escape_ = std::move(watcher); }
 

@@ -66,9 +66,11 @@ struct Plan {
   llvm::DenseSet<const llvm::Instruction*> barriers;
   // Pointers that a library gets to see, by a store or a return. Their buffers are given up.
   std::vector<llvm::Use*> lent_pointers;
-  // Blocks that must start with no entries: those cut from a pool, and those of a library's.
+  // The functions that cut blocks from pools, with their size parameters. Once one of the resets has
+  // run, a pool may hand out memory again without freeing it, and each block is erased first.
   std::vector<std::pair<llvm::Function*, unsigned>> pools;
-  std::vector<llvm::CallBase*> foreign_blocks;
+  llvm::SetVector<llvm::Instruction*> pool_resets;
+  std::vector<llvm::CallBase*> foreign_blocks;  // A library allocates them, and may fill them.
   std::vector<llvm::GlobalVariable*> shown_to_host;
 
   bool keeps_entries = false;

@@ -207,9 +207,9 @@ NodeId PointsTo::NodeOf(Value* value) {
 NodeId PointsTo::Shifted(NodeId base, std::optional<int64_t> offset) {
   if (offset == 0) return base;
   const NodeId node = graph_.NewNode();
-  graph_.Watch(base, [this, node, offset](PlaceId place) {
+  graph_.Watch(base, [this, base, node, offset](PlaceId place) {
     graph_.Add(node, InsideOf(place));
-    if (place >= kFirstPlace && !memory_.StaysInside(place, offset))
+    if (place >= kFirstPlace && !memory_.StaysInside(place, offset, graph_.CountOf(base)))
       graph_.Add(node, kEscapedPlace);
   });
   return node;

@@ -53,7 +53,9 @@ class Slicer::Walk {
         memory_(points_to_.memory()),
         path_(slicer.request_path_),
         takes_whole_(takes_whole),
-        budget_(path_.has_start_up() ? (takes_whole ? kWholeSliceOfServer : kNearestPartOfServer) : takes_whole ? kWholeSlice : kNearestPart) {}
+        budget_(path_.has_start_up() ? (takes_whole ? kWholeSliceOfServer : kNearestPartOfServer)
+                : takes_whole        ? kWholeSlice
+                                     : kNearestPart) {}
 
   struct Step {
     Role role;
@@ -128,7 +130,9 @@ class Slicer::Walk {
  private:
   static bool IsGraded(const Step& step) { return step.role <= Role::kSource; }
   static size_t Widest(const Step& step) {
-    return step.role == Role::kSupport ? kWidestSupport : step.role == Role::kBeyond ? 2 * kWidestSupport : kWidestSource;
+    return step.role == Role::kSupport  ? kWidestSupport
+           : step.role == Role::kBeyond ? 2 * kWidestSupport
+                                        : kWidestSource;
   }
 
   void Gap(const Step& step, const Twine& text, const Value* where) {
@@ -137,7 +141,8 @@ class Slicer::Walk {
 
   // Where a server's budget ends, the walk goes on to the settings that the value came from.
   Step Beyond(const Step& step) const {
-    return {path_.has_start_up() && step.role != Role::kSupport ? std::max(step.role, Role::kBeyond) : Role::kDistant};
+    return {path_.has_start_up() && step.role != Role::kSupport ? std::max(step.role, Role::kBeyond)
+                                                                : Role::kDistant};
   }
 
   // The same, where the slice fans out too far to be followed.
@@ -200,11 +205,13 @@ class Slicer::Walk {
     const size_t served = count_if(callers, [&](const CallBase* call) { return path_.Has(call); });
     const bool is_narrow = served <= Widest(step);
     const bool follows_all = is_narrow && (step.role == Role::kBeyond || Afford(served / 2));
-    if (!follows_all) Cut(step, "before it is passed to " + demangle(function.getName()), &parameter);
+    if (!follows_all)
+      Cut(step, "before it is passed to " + demangle(function.getName()), &parameter);
     for (CallBase* call : callers) {
       const bool is_followed = follows_all || !path_.Has(call);
       if (parameter.getArgNo() >= call->arg_size() || (!is_followed && !is_narrow)) continue;
-      if (step.is_handed_down && is_followed) slice_.handed_down.insert({call, parameter.getParent()});
+      if (step.is_handed_down && is_followed)
+        slice_.handed_down.insert({call, parameter.getParent()});
       AddUse(call->getArgOperandUse(parameter.getArgNo()), is_followed ? step : Beyond(step));
     }
   }
@@ -240,7 +247,8 @@ class Slicer::Walk {
   }
 
   void AddSupport(Use& use, const Step& step) {
-    const bool is_free = path_.has_start_up() ? !path_.Has(use.getUser()) || step.depth == 0 : takes_whole_;
+    const bool is_free =
+        path_.has_start_up() ? !path_.Has(use.getUser()) || step.depth == 0 : takes_whole_;
     if (step.role < Role::kBeyond && step.depth < kDeepestSupport && is_free)
       AddUse(use, {Role::kSupport, static_cast<uint8_t>(step.depth + 1)});
   }
@@ -454,25 +462,33 @@ class Slicer::Walk {
     }
     if (IsUnoptimisedLocal(cell)) cost = 0;
     if (path_.has_start_up() && step.role >= Role::kSupport) {
-      const bool is_plain_text = cell.is_text && cell.kind != Cell::kField && cell.views.empty() && !cell.is_pooled_from;
-      const bool is_setting = served == 0 && !path_.Has(cell.site) && (!writes.empty() || cell.has_escaped);
+      const bool is_plain_text =
+          cell.is_text && cell.kind != Cell::kField && cell.views.empty() && !cell.is_pooled_from;
+      const bool is_setting =
+          served == 0 && !path_.Has(cell.site) && (!writes.empty() || cell.has_escaped);
       if (step.role == Role::kDistant)
-        return is_plain_text && !path_.Has(cell.site) && (cell.kind != Cell::kVariable || (is_setting && !writes.empty())) ? Tracking::kAtStartUp : Tracking::kNone;
+        return is_plain_text && !path_.Has(cell.site) &&
+                       (cell.kind != Cell::kVariable || (is_setting && !writes.empty()))
+                   ? Tracking::kAtStartUp
+                   : Tracking::kNone;
       return !is_setting ? Tracking::kNone : cost == 0 ? Tracking::kAlways : Tracking::kAtStartUp;
     }
     // One variable that a wide pointer may write would make every store of a byte need a barrier.
-    if (!path_.has_start_up() && cell.is_in_wide_set && cell.kind == Cell::kVariable && !cell.is_text && step.role != Role::kPointee)
+    if (!path_.has_start_up() && cell.is_in_wide_set && cell.kind == Cell::kVariable &&
+        !cell.is_text && step.role != Role::kPointee)
       return Tracking::kNone;
-    if (step.role != Role::kDistant && cost <= Widest(step) && (step.role == Role::kPointee || Afford(cost)))
+    if (step.role != Role::kDistant && cost <= Widest(step) &&
+        (step.role == Role::kPointee || Afford(cost)))
       return Tracking::kAlways;
-    const bool starts_up = cell.kind == Cell::kField ? served < writes.size() : !path_.Has(cell.site);
+    const bool starts_up =
+        cell.kind == Cell::kField ? served < writes.size() : !path_.Has(cell.site);
     return path_.has_start_up() && starts_up ? Tracking::kAtStartUp : Tracking::kNone;
   }
 
   void VisitCell(Step step) {
     const Cell& cell = memory_[step.cell];
     slice_.is_protected |= cell.is_constant && IsGraded(step);
-    if (cell.is_constant) return;
+    if (cell.is_constant || (step.role == Role::kDistant && cell.kind == Cell::kField)) return;
     if (cell.kind == Cell::kVariadics) return VisitVariadics(step.cell, step, false);
     if (cell.doubt)
       return Gap(step, "in " + Describe(memory_, step.cell) + ": " + cell.doubt.text,
@@ -509,7 +525,8 @@ class Slicer::Walk {
       step = Beyond(step);
       step.cell = id;
       const auto is_served = [&](const Write* write) { return path_.Has(write->at); };
-      if (count_if(writes, is_served) > static_cast<ptrdiff_t>(Widest(step))) step.role = Role::kDistant;
+      if (count_if(writes, is_served) > static_cast<ptrdiff_t>(Widest(step)))
+        step.role = Role::kDistant;
     }
     // Only the structs in such memory matter, and their fields have their own writers.
     if (irregular_.contains(step.cell) && step.role == Role::kKey) return;

@@ -1,6 +1,7 @@
 #include "compiler-pass/analysis/updates.h"
 
 #include <llvm/IR/CycleInfo.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 
 #include "compiler-pass/ir/prototype.h"
@@ -13,6 +14,13 @@ namespace {
 using namespace llvm;
 
 constexpr uint64_t kSmallestStack = 256;
+
+bool IsInVaList(const Value* address) {
+  const auto* field = dyn_cast<GEPOperator>(address);
+  const auto* type =
+      field != nullptr ? dyn_cast<StructType>(field->getSourceElementType()) : nullptr;
+  return type != nullptr && type->getName().starts_with("struct.__va_list_tag");
+}
 
 class UpdatePlanner {
  public:
@@ -111,6 +119,7 @@ class UpdatePlanner {
   bool MayHitEscaped(const Write& write) {
     const auto is_open = [&](CellId id) { return memory_[id].is_open; };
     if (is_guest_) return write.targets.has_escaped || any_of(write.targets.cells, is_open);
+    if (IsInVaList(write.address)) return false;
     if (write.targets.hides_fields && plan_.has_escaped_entries) return true;
     bool is_shapeless = write.targets.has_escaped;
     for (const CellId id : write.targets.cells) {
@@ -118,8 +127,9 @@ class UpdatePlanner {
       if (overlaid_.contains(id) ||
           (cell.is_open && maintained_.contains(id) && plan_.has_escaped_entries))
         return true;
-      const bool may_host = cell.is_pooled_from || cell.may_hide_structs ||
-                            (write.library != nullptr && (cell.type == nullptr || cell.type->isArrayTy()));
+      const bool may_host =
+          cell.is_pooled_from || cell.may_hide_structs ||
+          (write.library != nullptr && (cell.type == nullptr || cell.type->isArrayTy()));
       is_shapeless |= cell.has_escaped && may_host;
     }
     return is_shapeless && SuitsEscaped(write);
@@ -200,20 +210,29 @@ void PlanUpdates(const UpdateContext& context, Plan& plan) {
 }
 
 // Without makecontext, such code finds the stack by the address of a scalar or of its own frame.
-bool MayCopyStacks(const Module& module, PointsTo& points_to, const Writes& writes) {
+bool MayCopyStacks(Module& module, PointsTo& points_to, const Writes& writes) {
   if (module.getFunction("makecontext") != nullptr) return true;
   const bool switches = any_of(module, [](const Function& function) {
     return function.hasFnAttribute(Attribute::ReturnsTwice) && function.getName() != "vfork";
   });
   if (!switches && module.getModuleInlineAsm().empty()) return false;
   if (module.getFunction("llvm.frameaddress.p0") != nullptr) return true;
-  return any_of(writes.all(), [&](const Write& write) {
-    if (!write.is(Effect::kCopy) || write.span.size) return false;
-    const Targets sources = points_to.Resolve(write.source(), {});
-    return !sources.is_wide && !sources.cells.empty() && all_of(sources.cells, [&](CellId id) {
-      const Cell& cell = points_to.memory()[id];
-      return isa_and_nonnull<AllocaInst>(cell.site) && !cell.type->isAggregateType();
-    });
+  DenseSet<CellId> measured;
+  for (Function& function : module) {
+    for (Instruction& instruction : instructions(function)) {
+      if (!isa<PtrToIntInst>(instruction)) continue;
+      const Targets targets = points_to.Resolve(instruction.getOperand(0), {0, 1});
+      const Cell* cell =
+          targets.cells.size() == 1 ? &points_to.memory()[targets.cells[0]] : nullptr;
+      if (cell != nullptr && isa_and_nonnull<AllocaInst>(cell->site) &&
+          !cell->type->isAggregateType())
+        measured.insert(targets.cells[0]);
+    }
+  }
+  return !measured.empty() && any_of(writes.all(), [&](const Write& write) {
+    return write.is(Effect::kCopy) && !write.span.size &&
+           any_of(points_to.Resolve(write.source(), {}).cells,
+                  [&](CellId id) { return measured.contains(id); });
   });
 }
 

@@ -20,6 +20,6 @@ struct UpdateContext {
 void PlanUpdates(const UpdateContext& context, Plan& plan);
 
 // Whether the module may copy a stack, as some coroutines do when they switch.
-bool MayCopyStacks(const llvm::Module& module, PointsTo& points_to, const Writes& writes);
+bool MayCopyStacks(llvm::Module& module, PointsTo& points_to, const Writes& writes);
 
 }  // namespace bastion

@@ -61,8 +61,10 @@ class BarrierWriter {
     } else {
       const auto* store = dyn_cast<StoreInst>(&write);
       const uint64_t size = SizeOfAccess(write);
-      const bool is_aligned = size <= sizeof(uint64_t) && (store == nullptr || store->getAlign() >= size);
-      is_aligned ? runtime_.Call(builder, "__bastion_stored", {address, size}) : wrote(address, size);
+      const bool is_aligned =
+          size <= sizeof(uint64_t) && (store == nullptr || store->getAlign() >= size);
+      is_aligned ? runtime_.Call(builder, "__bastion_stored", {address, size})
+                 : wrote(address, size);
     }
   }
 
@@ -74,7 +76,7 @@ class BarrierWriter {
                                    "__bastion_wrote_run", "__bastion_give_up_run", kRun)
                             .Cases("__bastion_wrote", "__bastion_check", "__bastion_forget",
                                    "__bastion_give_up", kRange)
-                            .Case("__bastion_copied", kCopy)
+                            .Cases("__bastion_copied", "__bastion_moved", kCopy)
                             .Default(kUntested);
     // With a key, even the filter can be read only by the runtime.
     if (shape == kUntested || (runtime_.options().locks_table && !runtime_.options().is_library))
@@ -84,44 +86,90 @@ class BarrierWriter {
         (selector == nullptr || (selector->getZExtValue() & BASTION_NEEDS_ENTRY) != 0))
       return;
     Builder builder(&call);
-    Value* size = shape == kValue || shape == kRun
-                      ? builder.getInt64(1)
-                      : call.getArgOperand(shape == kCopy ? 2 : 1);
+    Value* size = shape == kValue || shape == kRun ? builder.getInt64(1)
+                                                   : call.getArgOperand(shape == kCopy ? 2 : 1);
     const auto* fixed = dyn_cast<ConstantInt>(size);
-    if (fixed != nullptr && fixed->getZExtValue() > kLargestTested) return;
 
     BasicBlock* head = call.getParent();
-    BasicBlock* slow = head->splitBasicBlock(&call);
-    BasicBlock* rest = slow->splitBasicBlock(call.getNextNode());
+    slow_ = head->splitBasicBlock(&call);
+    BasicBlock* rest = slow_->splitBasicBlock(call.getNextNode());
     head->getTerminator()->eraseFromParent();
     builder.SetInsertPoint(head);
-    MDNode* rarely = MDBuilder(call.getContext()).createUnlikelyBranchWeights();
-    const auto leave_if = [&](Value* condition, BasicBlock* target) {
-      BasicBlock* next = BasicBlock::Create(call.getContext(), "", head->getParent(), slow);
-      builder.CreateCondBr(condition, target, next, rarely);
-      builder.SetInsertPoint(next);
-    };
     if (runtime_.options().is_library) {
       Value* use = builder.CreateLoad(builder.getInt8Ty(), runtime_.TableUse());
-      leave_if(builder.CreateICmpNE(use, builder.getInt8(BASTION_TEST_FILTER)), slow);
+      LeaveIf(builder, builder.CreateICmpNE(use, builder.getInt8(BASTION_TEST_FILTER)), slow_);
     }
-    if (fixed == nullptr)
-      leave_if(builder.CreateICmpUGT(size, builder.getInt64(kLargestTested)), slow);
-    const uint64_t most = fixed != nullptr ? fixed->getZExtValue() : kLargestTested;
-    Type* lines = builder.getIntNTy(most <= 1 ? 8 : most <= SHADOW_LINE_SIZE + 1 ? 16 : 64);
-    for (unsigned i = 0; i < (shape == kCopy ? 2 : 1); ++i) {
-      Value* line = builder.CreateLShr(
-          builder.CreatePtrToInt(call.getArgOperand(i), builder.getInt32Ty()), SHADOW_LINE_SHIFT);
-      Value* offset = builder.CreateAdd(builder.CreateZExt(line, builder.getInt64Ty()),
-                                        builder.getInt64(int64_t{SHADOW_FILTER_OFFSET}));
-      Value* filter = builder.CreateAlignedLoad(
-          lines, builder.CreateIntToPtr(offset, builder.getPtrTy(kThroughGs)), Align(1));
-      leave_if(builder.CreateIsNotNull(filter), slow);
-    }
-    builder.CreateBr(rest);
+    const auto test_all = [&](auto test) {
+      for (unsigned i = 0; i < (shape == kCopy ? 2 : 1); ++i)
+        test(FilterOffset(builder, call.getArgOperand(i)));
+      builder.CreateBr(rest);
+    };
+    const auto test_any_size = [&](Value* offset) { TestInLoop(builder, offset, size); };
+    if (fixed != nullptr ? fixed->getZExtValue() > kLargestTested
+                         : Runtime::CalleeOf(call) == "__bastion_forget")
+      return test_all(test_any_size);
+    // Most sizes that vary are small, and a test of eight lines would see their neighbours'
+    // entries.
+    const uint64_t most = fixed != nullptr ? fixed->getZExtValue() : SHADOW_LINE_SIZE;
+    BasicBlock* large = fixed == nullptr ? NewBlock() : nullptr;
+    if (large != nullptr)
+      LeaveIf(builder, builder.CreateICmpUGT(size, builder.getInt64(most)), large);
+    test_all([&](Value* offset) {
+      Test(builder, offset, most <= 1 ? 1 : most <= SHADOW_LINE_SIZE + 1 ? 2 : 8);
+    });
+    if (large == nullptr) return;
+    builder.SetInsertPoint(large);
+    test_all(test_any_size);
   }
 
  private:
+  BasicBlock* NewBlock() {
+    return BasicBlock::Create(slow_->getContext(), "", slow_->getParent(), slow_);
+  }
+
+  void LeaveIf(Builder& builder, Value* condition, BasicBlock* target) {
+    BasicBlock* next = NewBlock();
+    builder.CreateCondBr(condition, target, next,
+                         MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
+    builder.SetInsertPoint(next);
+  }
+
+  static Value* FilterOffset(Builder& builder, Value* address) {
+    Value* line = builder.CreateLShr(builder.CreatePtrToInt(address, builder.getInt32Ty()),
+                                     SHADOW_LINE_SHIFT);
+    return builder.CreateZExt(line, builder.getInt64Ty());
+  }
+
+  // Goes to the call if any of so many lines may have an entry.
+  void Test(Builder& builder, Value* offset, unsigned lines) {
+    Value* address = builder.CreateIntToPtr(
+        builder.CreateAdd(offset, builder.getInt64(int64_t{SHADOW_FILTER_OFFSET})),
+        builder.getPtrTy(kThroughGs));
+    LeaveIf(builder,
+            builder.CreateIsNotNull(
+                builder.CreateAlignedLoad(builder.getIntNTy(lines * CHAR_BIT), address, Align(1))),
+            slow_);
+  }
+
+  // The byte after the filter is never zero, so the loop cannot run past it.
+  void TestInLoop(Builder& builder, Value* first, Value* size) {
+    BasicBlock* before = builder.GetInsertBlock();
+    BasicBlock* loop = NewBlock();
+    builder.CreateBr(loop);
+    builder.SetInsertPoint(loop);
+    PHINode* offset = builder.CreatePHI(builder.getInt64Ty(), 2);
+    PHINode* left = builder.CreatePHI(builder.getInt64Ty(), 2);
+    offset->addIncoming(first, before);
+    left->addIncoming(size, before);
+    Test(builder, offset, sizeof(uint64_t));
+    offset->addIncoming(builder.CreateAdd(offset, builder.getInt64(sizeof(uint64_t))),
+                        builder.GetInsertBlock());
+    left->addIncoming(
+        builder.CreateSub(left, builder.getInt64(sizeof(uint64_t) * SHADOW_LINE_SIZE)),
+        builder.GetInsertBlock());
+    LeaveIf(builder, builder.CreateICmpSGT(left, builder.getInt64(kLargestTested)), loop);
+  }
+
   bool IsUncapturedLocal(const Value* address) {
     const auto* local = dyn_cast<AllocaInst>(getUnderlyingObject(address));
     if (local == nullptr) return false;
@@ -131,6 +179,7 @@ class BarrierWriter {
   }
 
   Runtime& runtime_;
+  BasicBlock* slow_ = nullptr;  // Holds the call whose test is being made.
   DenseMap<const AllocaInst*, bool> uncaptured_;
 };
 

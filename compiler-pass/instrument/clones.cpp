@@ -53,9 +53,12 @@ class Cloner {
       const Function* callee = call != nullptr ? DirectCallee(*call) : nullptr;
       const auto model = callee != nullptr ? ModelOf(callee->getName(), *call) : std::nullopt;
       const auto writes_elsewhere = [&](const Effect& one) {
-        return one.is_write() && (one.target == kResult || !isa<AllocaInst>(call->getArgOperand(one.target)) || one.indirect);
+        return one.is_write() &&
+               (one.target == kResult || !isa<AllocaInst>(call->getArgOperand(one.target)) ||
+                one.indirect);
       };
-      return model && (model->result.kind == Pointers::kNew || any_of(model->effects, writes_elsewhere));
+      return model &&
+             (model->result.kind == Pointers::kNew || any_of(model->effects, writes_elsewhere));
     });
   }
 

@@ -1,5 +1,7 @@
 // Keeps entries up to date with the writes that are not left to barriers.
 #include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
 
 #include "compiler-pass/instrument/instrument.h"
 #include "compiler-pass/instrument/operands.h"
@@ -39,7 +41,9 @@ class UpdateWriter {
   }
 
   void Wrote(Value* address, Value* size) {
-    if (update_.makes != 0) {
+    if (update_.makes != 0 && size == after_.getInt64(1)) {
+      runtime_.Call(after_, "__bastion_track_written_byte", {address, update_.makes});
+    } else if (update_.makes != 0) {
       runtime_.Call(after_, "__bastion_track_written", {address, size, update_.makes});
     } else {
       runtime_.Call(after_, "__bastion_wrote", {address, size, update_.selector});
@@ -85,7 +89,8 @@ class UpdateWriter {
                prototype.Parameter(write_.position) == annotation::kVoidPointer) {
       runtime_.Call(after_, "__bastion_wrote", {address, length, update_.selector});
     } else {
-      if (write_.span.size) runtime_.Call(after_, "__bastion_wrote", {address, *write_.span.size, update_.selector});
+      if (write_.span.size)
+        runtime_.Call(after_, "__bastion_wrote", {address, *write_.span.size, update_.selector});
       runtime_.Call(after_, "__bastion_wrote_run", {address, update_.selector});
     }
   }
@@ -215,6 +220,25 @@ void GiveUpForeignBlock(CallBase& call, Runtime& runtime) {
   if (size != nullptr) runtime.Call(builder, "__bastion_give_up", {&call, size});
 }
 
+void EraseReusedBlocks(Module& module, const Plan& plan, Runtime& runtime) {
+  Type* flag = Type::getInt8Ty(module.getContext());
+  auto* was_reset = new GlobalVariable(module, flag, false, GlobalValue::InternalLinkage, Constant::getNullValue(flag), "bastion.pool_was_reset");
+  for (Instruction* reset : plan.pool_resets) {
+    Builder builder(reset);
+    builder.CreateStore(builder.getInt8(1), was_reset);
+    runtime.NoteChanged(*reset->getFunction());
+  }
+  for (const auto& [pool, size] : plan.pools) {
+    for (Instruction* exit : ExitsOf(*pool)) {
+      if (!isa<ReturnInst>(exit)) continue;
+      Builder builder(exit);
+      MDNode* rarely = MDBuilder(module.getContext()).createUnlikelyBranchWeights();
+      builder.SetInsertPoint(SplitBlockAndInsertIfThen(builder.CreateIsNotNull(builder.CreateLoad(flag, was_reset)), exit, false, rarely));
+      runtime.Call(builder, "__bastion_forget", {exit->getOperand(0), pool->getArg(size)});
+    }
+  }
+}
+
 void ReplaceResize(CallBase& call, const Effect& effect, Runtime& runtime) {
   Builder builder(&call);
   Value* size = call.getArgOperand(effect.extent.operand);
@@ -260,13 +284,7 @@ void InstrumentWrites(Module& module, const Plan& plan, Runtime& runtime) {
         {pointer->get(), bastion_selector(0, SHADOW_FIRST_BUFFER, SHADOW_CLASS_FOREIGN - 1)});
   }
   for (CallBase* call : plan.foreign_blocks) GiveUpForeignBlock(*call, runtime);
-  for (const auto& [pool, size] : plan.pools) {
-    for (Instruction* exit : ExitsOf(*pool)) {
-      Builder builder(exit);
-      if (isa<ReturnInst>(exit))
-        runtime.Call(builder, "__bastion_forget", {exit->getOperand(0), pool->getArg(size)});
-    }
-  }
+  if (!plan.pool_resets.empty()) EraseReusedBlocks(module, plan, runtime);
   if (!plan.keeps_entries) return;
   if (Function* trim = module.getFunction("malloc_trim")) {
     for (User* user : trim->users()) {

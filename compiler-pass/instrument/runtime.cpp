@@ -22,7 +22,8 @@ void DescribeEffects(Function& function, StringRef name) {
   function.setDoesNotThrow();
   if (name == "__bastion_free" || name == "__bastion_realloc" || name == "__bastion_start") return;
   const bool is_binding = name.starts_with("ctx_bind") || name.contains("stamp");
-  const bool is_shallow = function.getCallingConv() == CallingConv::PreserveMost;
+  const bool is_shallow = function.getCallingConv() == CallingConv::PreserveMost ||
+                          name.starts_with("__bastion_track_written");
   if (!is_binding) {
     function.setMemoryEffects(
         MemoryEffects::inaccessibleMemOnly() |
@@ -81,8 +82,7 @@ CallInst* Runtime::Call(Builder& builder, StringRef name, ArrayRef<Argument> arg
     Value* value = argument.value != nullptr ? argument.value : builder.getInt64(argument.number);
     converted.push_back(parameter.getType()->isPointerTy() ? value : ToWord(builder, value));
   }
-  Function* caller = builder.GetInsertBlock()->getParent();
-  if (callers_.insert(caller).second) caller->removeFnAttr(Attribute::Memory);
+  NoteChanged(*builder.GetInsertBlock()->getParent());
   ++counts_[name];
   CallInst* call = builder.CreateCall(callee, converted);
   call->setCallingConv(callee->getCallingConv());
@@ -90,6 +90,10 @@ CallInst* Runtime::Call(Builder& builder, StringRef name, ArrayRef<Argument> arg
   // The call does not make its function too costly to inline.
   call->addFnAttr(Attribute::get(call->getContext(), "call-inline-cost", "5"));
   return call;
+}
+
+void Runtime::NoteChanged(Function& function) {
+  if (callers_.insert(&function).second) function.removeFnAttr(Attribute::Memory);
 }
 
 StringRef Runtime::CalleeOf(const Instruction& instruction) {
@@ -121,7 +125,8 @@ Error Runtime::LinkIn() {
   // Stacks and policies tell the runtime's functions by their names.
   for (Function& function : *library_) {
     StringRef name = function.getName();
-    if (function.isDeclaration() || name.starts_with("ctx_") || name.starts_with("__bastion_")) continue;
+    if (function.isDeclaration() || name.starts_with("ctx_") || name.starts_with("__bastion_"))
+      continue;
     name.consume_front("bastion_");
     function.setName("__bastion_" + name.str());
   }

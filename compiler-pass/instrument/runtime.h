@@ -42,6 +42,8 @@ class Runtime {
 
   const RuntimeOptions& options() const { return options_; }
   uint32_t Count(llvm::StringRef prefix) const;  // Of the calls of functions whose names start so.
+  // The functions that call the runtime, or have been changed for its sake in another way.
+  void NoteChanged(llvm::Function& function);
   const llvm::DenseSet<const llvm::Function*>& callers() const { return callers_; }
 
  private:
