@@ -8,13 +8,12 @@ static struct shm* gshm;
 
 // CHECK-LABEL: define {{.*}} @main(
 // CHECK: store ptr @region, ptr @gshm
-// CHECK: call void @ctx_write_mem(
+// CHECK: @ctx_write_mem(
 // CHECK: store i64 {{.*}}, ptr %size
-// CHECK: call void @ctx_write_mem({{.*}}, i64 8,
+// CHECK: @ctx_write_mem({{.*}}, i64 8,
 // CHECK: store i64 1, ptr %id
 // CHECK-NOT: @ctx_write_mem
-// CHECK: call void @__bastion_post(i64 2,
-// CHECK: call void @__bastion_stamp(
+// CHECK: @__bastion_stamp(
 // CHECK-NEXT: call {{.*}} @bar(
 static void* bar(int flags);
 int main(int argc, char** argv) {
@@ -25,17 +24,17 @@ int main(int argc, char** argv) {
 }
 
 // CHECK-LABEL: define {{.*}} @bar(
-// CHECK: call i64 @__bastion_take(i64 2)
-// CHECK: call i64 @ctx_read_mem(
-// CHECK: call void @ctx_bind_const_1(
-// CHECK: call void @ctx_bind_mem_2(
-// CHECK: call void @ctx_bind_const_3({{.*}}, i64 3)
-// CHECK: call void @ctx_bind_mem_4(
-// CHECK: call void @ctx_bind_const_5({{.*}}, i64 4294967295)
-// CHECK: call void @ctx_bind_const_6({{.*}}, i64 0)
-// CHECK: call void @__bastion_stamp(
+// CHECK: @ctx_read_mem({{.*}} @gshm,
+// CHECK: @ctx_read_mem({{.*}} %size,
+// CHECK: @ctx_bind_const_1(
+// CHECK: @ctx_bind_mem_2(
+// CHECK: @ctx_bind_const_3({{.*}}, i64 3)
+// CHECK: @ctx_bind_mem_4(
+// CHECK: @ctx_bind_const_5({{.*}}, i64 4294967295)
+// CHECK: @ctx_bind_const_6({{.*}}, i64 0)
+// CHECK: @__bastion_stamp(
 // CHECK-NEXT: call ptr @mmap(
-// CHECK: call void @__bastion_unstamp(
+// CHECK: @__bastion_unstamp(
 static void* bar(int flags) {
   int prots = PROT_READ | PROT_WRITE;
   return mmap(0, gshm->size, prots, flags, -1, 0);

@@ -23,4 +23,6 @@ config.substitutions += [
     ("%frontend", frontend),
     ("%instrument", f"{link} -passes=bastion-instrument"),
     ("%describe", f"{link} -passes=bastion-instrument,bastion-describe"),
+    # The strings in the facts of a described module.
+    ("%facts", "llc -O0 -filetype=obj | llvm-readelf --string-dump=.bastion.facts -"),
 ]

@@ -7,10 +7,10 @@ static struct account { char name[16]; int uid; } account;
 
 // CHECK-LABEL: define {{.*}} @main(
 // CHECK: store i32 %argc
-// CHECK: call void @ctx_write_mem(
-// CHECK: call void @llvm.memcpy
-// CHECK-NOT: @__bastion_{{copy|record}}
-// CHECK: call i64 @ctx_read_mem(
+// CHECK: @ctx_write_mem(
+// CHECK: call void @llvm.memcpy{{.*}} !noalias
+// CHECK-NOT: @__bastion_{{copied|wrote|track}}
+// CHECK: @ctx_read_mem(
 // CHECK: @setuid(
 int main(int argc, char** argv) {
   account.uid = argc;

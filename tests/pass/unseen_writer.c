@@ -1,4 +1,4 @@
-// A variable that unknown code may write gets no shadow copy, and the facts say why.
+// A variable that unknown code may write gets no shadow copy.
 // RUN: %frontend %s | %instrument | FileCheck %s
 #include <unistd.h>
 
