@@ -57,12 +57,11 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module", params=[("-O0", "0"), ("-O2", "0"), ("-O2", "1")], ids=str)
+@pytest.fixture(scope="module", params=["-O0", "-O2"])
 def victims(request):
-    level, by_field = request.param
-    with open_workspace() as workspace, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("BASTION_BY_FIELD", by_field)
-        yield workspace.build(VICTIM, level), workspace.build(VICTIM, "-O2", protected=False)
+    with open_workspace() as workspace:
+        protected = workspace.build(VICTIM, request.param)
+        yield protected, workspace.build(VICTIM, "-O2", protected=False)
 
 
 def play(workspace, start, corrupt):
@@ -98,15 +97,25 @@ def test_corrupted_argument_is_blocked(workspace, victims, kind):
     assert modes == {"upload": 0o400, "secret": 0o400}
 
 
+def test_by_field_is_accepted_and_changes_nothing(workspace, monkeypatch):
+    monkeypatch.delenv("BASTION_BY_FIELD", raising=False)
+    usual = workspace.build(VICTIM, "-O2").read_bytes()
+    monkeypatch.setenv("BASTION_BY_FIELD", "1")
+    assert workspace.build(VICTIM, "-O2").read_bytes() == usual
+
+
 GRADED = """
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 static int counter;
 int main(int argc, char **argv) {
-  int *shared = mmap(0, 4, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  int *in_file = mmap(0, 4, PROT_READ | PROT_WRITE, MAP_SHARED, 0, 0);
+  int *anonymous = mmap(0, 4, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  *anonymous = counter;
   for (int i = 0; i < argc; i++) counter += 2;
-  return setresuid(argc > 1 ? 1 : 2, counter, atoi(argv[0])) + setgid(*shared);
+  return setresuid(argc > 1 ? 1 : 2, counter, atoi(argv[0])) +
+         setresgid(*in_file, argc > 2 ? *in_file : counter, *anonymous);
 }
 """
 
@@ -123,6 +132,17 @@ def test_each_grade_is_given_for_its_kind_of_origin(workspace):
     program = workspace.build(workspace.write("graded.c", GRADED), "-O2", "-D_GNU_SOURCE")
     shown = json.loads(workspace.run(POLICY, "show", "--json", program).assert_ok().stdout)
     arguments = {each["name"]: each for each in objects_in(shown) if {"name", "grade"} <= set(each)}
-    grades = [arguments[name]["grade"] for name in ("ruid", "euid", "suid", "gid")]
-    assert grades == ["constant", "tracked", "input", "unchecked"]
-    assert "shared memory" in json.dumps(arguments["gid"])
+    expected = {
+        "ruid": "constant",
+        "euid": "tracked",
+        "suid": "input",
+        "rgid": "unchecked",
+        "egid": "partial",
+        "sgid": "tracked",
+    }
+    assert {name: arguments[name]["grade"] for name in expected} == expected
+    for name in ("rgid", "egid"):
+        assert (
+            "a change is not seen in memory that a library gives"
+            in arguments[name]["value"]["reason"]
+        )

@@ -51,10 +51,9 @@ def plain():
         yield workspace.build(VICTIM, "-O2", protected=False)
 
 
-@pytest.fixture(scope="module", params=["0", "1"], ids=["by-object", "by-field"])
-def protected(request):
-    with open_workspace() as workspace, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("BASTION_BY_FIELD", request.param)
+@pytest.fixture(scope="module")
+def protected():
+    with open_workspace() as workspace:
         yield workspace.build(VICTIM, "-O2")
 
 

@@ -1,4 +1,4 @@
-"""A module that bastion-cc built keeps a large host's arguments checked, and has its own."""
+"""A module that bastion-cc built keeps its host's arguments checked, and has its own."""
 
 import stat
 
@@ -54,15 +54,13 @@ int run(struct Settings *settings, int itself) {
 
 
 @pytest.fixture
-def build(workspace, monkeypatch):
+def build(workspace):
     workspace.write("host.h", HEADER)
 
     def both(protected_host, protected_module):
-        monkeypatch.setenv("BASTION_BY_FIELD", "0")
         module = workspace.write("module.c", MODULE)
         flags = ("-O2", "-shared", "-fPIC")
         workspace.build(module, *flags, protected=protected_module, name="module.so")
-        monkeypatch.setenv("BASTION_BY_FIELD", "1")
         host = workspace.write("host.c", HOST)
         return workspace.build(host, "-O2", "-Wl,-E", protected=protected_host)
 
@@ -100,8 +98,7 @@ def test_a_plain_module_lowers_the_hosts_grades(workspace, build):
     assert (mode, lowered(result.assert_clean())) == (0o600, True)
 
 
-def test_a_large_library_maps_shared_memory_in_a_host_with_no_table(workspace, monkeypatch):
-    monkeypatch.setenv("BASTION_BY_FIELD", "1")
+def test_a_library_maps_shared_memory_in_a_host_with_no_table(workspace):
     source = """
     #include <sys/mman.h>
     static long size = 4096;

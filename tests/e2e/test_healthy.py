@@ -44,15 +44,6 @@ def assert_healthy(workspace, program, level):
     assert result.assert_clean().stdout == "ok\n"
 
 
-@pytest.mark.parametrize("source", PROGRAMS, ids=lambda source: source.stem)
-def test_healthy_when_analysed_as_a_large_program(workspace, monkeypatch, source):
-    monkeypatch.setenv("BASTION_BY_FIELD", "1")
-    if source.with_suffix(".lib.c").exists():
-        build_library(workspace, source, "-O2", protected=True)
-    result = workspace.monitor(build(workspace, source, "-O2"), options=["--strict"])
-    assert result.assert_clean().stdout == "ok\n"
-
-
 @pytest.mark.parametrize("source", WITH_SIGNALS_OR_LIBRARIES, ids=lambda source: source.stem)
 def test_healthy_with_a_locked_table(workspace, source):
     if source.with_suffix(".lib.c").exists():
