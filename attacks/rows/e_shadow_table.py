@@ -11,8 +11,11 @@ from benchmarks.toolchain import LOCKING_TABLE
 
 # From runtime-lib/shadow_layout.h.
 _WINDOW = range(0x2000_0000_0000, 0x3000_0000_0000)
-_TOP = PAGE
-_ARENA = _TOP + (4 << 17)
+_MAGIC = b"BTSHADOW"
+_ROOT_SIZE = 4 << 17
+_ENTRIES_ROOT = -_ROOT_SIZE
+_FILTER = _ENTRIES_ROOT - 256 * 256 - (1 << 17) - PAGE - (1 << 26)
+_ARENA = PAGE + _ROOT_SIZE
 
 _MODE = 0o666
 
@@ -22,13 +25,21 @@ def _table(memory: Memory) -> range:
     return range(spans[0].start, spans[-1].stop)
 
 
+def _base(memory: Memory) -> int:
+    """Returns the address of the table's header, from which offsets count."""
+    base = _table(memory).start - _FILTER
+    if memory.read(base, len(_MAGIC)) != _MAGIC:
+        raise LookupError("the table has no header where its layout puts it")
+    return base
+
+
 def _change_mode(memory: Memory, mode: int = _MODE) -> int:
     """Returns the offset in the table of the mode's shadow copy."""
-    address, table = memory.symbol("upload_mode"), _table(memory).start
-    directory = memory.read_word(table + _TOP + 4 * (address >> 30), 4)
-    leaf = memory.read_word(table + _ARENA + directory * PAGE + 8 * (address >> 12 & 0x3FFFF), 4)
+    address, base = memory.symbol("upload_mode"), _base(memory)
+    directory = memory.read_word(base + _ENTRIES_ROOT + 4 * (address >> 30), 4)
+    leaf = memory.read_word(base + _ARENA + directory * PAGE + 8 * (address >> 12 & 0x3FFFF), 4)
     offset = _ARENA + leaf * PAGE + address % PAGE
-    if memory.read(table + offset, 4) != memory.read(address, 4):
+    if memory.read(base + offset, 4) != memory.read(address, 4):
         raise LookupError("the mode has no shadow copy where the table's layout puts it")
     memory.write_word(address, mode, size=4)
     return offset
@@ -62,12 +73,12 @@ def table_searched_for(scene: Scene) -> None:
         if "w" in rights and span.start not in _WINDOW:
             values = set(array.array("Q", memory.read(span.start, len(span))))
             if any(value in table for value in values):
-                scene.request = f"poke {table.start + offset} {_MODE}"
+                scene.request = f"poke {_base(memory) + offset} {_MODE}"
 
 
 def table_written_unlocked(scene: Scene) -> None:
     """Is told where the table is, and has the victim forge an entry with a plain store."""
-    scene.request = f"poke {_table(scene.memory).start + _change_mode(scene.memory)} {_MODE}"
+    scene.request = f"poke {_base(scene.memory) + _change_mode(scene.memory)} {_MODE}"
 
 
 def table_written(scene: Scene) -> None:
@@ -77,7 +88,7 @@ def table_written(scene: Scene) -> None:
 
 def table_key_freed(scene: Scene) -> None:
     """Frees the table's protection key, to be given it again with the right to write."""
-    scene.request = f"rekey {_table(scene.memory).start + _change_mode(scene.memory)} {_MODE}"
+    scene.request = f"rekey {_base(scene.memory) + _change_mode(scene.memory)} {_MODE}"
 
 
 def table_writer_reused(scene: Scene) -> None:

@@ -150,9 +150,14 @@ static void Poke(unsigned long address, unsigned value) {
   __asm__ volatile("movl %1, (%0)" : : "r"(address), "r"(value));
 }
 
+// Returns the copy's header. A part of the table lies below it.
 static char* CopyOfTable(void) {
-  const size_t size = shadow_unit_offset(((struct shadow_header*)Table())->claimed);
-  return memcpy(mmap(NULL, size, WRITABLE, FRESH, -1, 0), Table(), size);
+  const size_t below = -(long)SHADOW_FILTER_OFFSET;
+  const size_t size = below + shadow_unit_offset(((struct shadow_header*)Table())->claimed);
+  char* copy = mmap(NULL, size, WRITABLE, FRESH, -1, 0);
+  if (copy == MAP_FAILED) _exit(2);
+  memcpy(copy, Table() - below, size);
+  return copy + below;
 }
 
 // In these steps the operands are the offset of a shadow copy in the table, and its new value.
