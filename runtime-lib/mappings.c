@@ -103,6 +103,10 @@ OUT_OF_LINE void __bastion_remapped(const void* address, uint64_t size, const vo
   const uint64_t page = find_page(SHADOW_ENTRIES_ROOT, (uint64_t)old);
   const bool is_shared = (page & PAGE_IS_SHARED) != 0 || page == SHADOW_SHARED_LEAF;
   if (is_shared) __bastion_give_up(old, old_size);
-  if (is_shared || address != old) __bastion_unmapped(old, old_size);
-  if (is_shared || address != old) __bastion_mapped(address, size, is_shared ? MAP_SHARED : 0);
+  if (is_shared || address != old) {
+    __bastion_unmapped(old, old_size);
+    __bastion_mapped(address, size, is_shared ? MAP_SHARED : 0);
+  } else if (old_size > whole_pages(size)) {
+    __bastion_unmapped((const char*)old + whole_pages(size), old_size - whole_pages(size));
+  }
 }

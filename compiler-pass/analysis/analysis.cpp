@@ -96,7 +96,9 @@ Plan Analysis::MakePlan(bool tracks_files, facts::SourceFactsT& facts) {
       errs() << "LEVEL " << level.name << " grade " << facts::EnumNameGrade(level.evidence->grade)
              << " whole " << level.slice.is_whole << " cells " << level.slice.cells.size()
              << " loads " << level.slice.loads.size() << " kept " << level.slice.after_calls.size()
-             << " : " << level.evidence->reason << "\n";
+             << " : " << level.evidence->reason << " @" << (level.evidence->where ? level.evidence->where->function + ":" + std::to_string(level.evidence->where->line) : "") << "\n";
+      if (level.memory) { errs() << "   TARGETS wide=" << level.memory->is_wide << " unk=" << level.memory->is_unknown << "\n";
+        for (CellId id : level.memory->cells) { const Cell& cell = points_to_.memory()[id]; errs() << "   TGT " << Describe(points_to_.memory(), id) << ":" << (cell.site && LocationOf(cell.site) ? LocationOf(cell.site)->line : 0) << " hot=" << request_path.Has(cell.site) << " w=" << writes_->To(id).size() << " doubt=" << cell.doubt.text << (cell.doubt.where && LocationOf(cell.doubt.where) ? LocationOf(cell.doubt.where)->function + ":" + std::to_string(LocationOf(cell.doubt.where)->line) : "") << "\n"; } }
       for (const auto& [id, tracking] : level.slice.cells) {
         const Cell& cell = points_to_.memory()[id];
         errs() << "   CELL " << (tracking == Tracking::kAlways ? "always " : "startup ")

@@ -1,5 +1,6 @@
 #include "compiler-pass/analysis/boundaries.h"
 
+#include <llvm/Analysis/CFG.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/InstIterator.h>
 
@@ -34,19 +35,28 @@ void NotePassedArray(GetElementPtrInst& address, PointsTo& points_to, const Clas
                                     classes.Of(named->cell));
 }
 
+// Whether a write is to a block that has just been allocated, and that no allocator has seen yet.
+bool SetsUpPool(const Write& write, CallGraph& calls, PointsTo& points_to) {
+  const auto* block = dyn_cast<CallBase>(getUnderlyingObject(write.address));
+  return block != nullptr && points_to.CellOf(block) && none_of(block->users(), [&](const User* user) {
+    const auto* call = dyn_cast<CallBase>(user);
+    return call != nullptr && !calls.CalleesOf(*call).own.empty() && isPotentiallyReachable(call, write.at);
+  });
+}
+
 // Any write to a pool's cursor may rewind it, except one that cuts a block or sets up a new pool.
-void NotePool(Function& function, PointsTo& points_to, Writes& writes, Plan& plan) {
+void NotePool(Function& function, CallGraph& calls, PointsTo& points_to, Writes& writes, Plan& plan) {
   Helpers& helpers = points_to.helpers();
   const std::optional<Helpers::Allocator> allocator = helpers.AllocatorOf(function);
-  if (!allocator || allocator->cursor == nullptr) return;
-  plan.pools.emplace_back(&function, allocator->size);
+  if (!allocator || (allocator->cursor == nullptr && !allocator->reuses)) return;
+  plan.pools.push_back({&function, allocator->size, allocator->reuses});
+  if (allocator->reuses) return;
   const Targets cursors = points_to.Resolve(allocator->cursor->getPointerOperand(), SpanOf(*allocator->cursor));
   if (cursors.has_escaped) plan.pool_resets.insert(allocator->cursor);
   for (const CellId cursor : cursors.cells) {
     for (const Write* write : writes.To(cursor)) {
       const std::optional<Helpers::Allocator> writer = helpers.AllocatorOf(*write->at->getFunction());
-      const bool is_new = isa<CallBase>(getUnderlyingObject(write->address)) && points_to.CellOf(getUnderlyingObject(write->address));
-      if (!is_new && (!writer || writer->cursor != write->at) && (write->library == nullptr || write->span.size))
+      if (!SetsUpPool(*write, calls, points_to) && (!writer || writer->cursor != write->at) && (write->library == nullptr || write->span.size))
         plan.pool_resets.insert(write->at);
     }
   }
@@ -61,7 +71,7 @@ void PlanBoundaries(Module& module, CallGraph& calls, PointsTo& points_to, Write
   }
   for (Function& function : module) {
     if (function.isDeclarationForLinker()) continue;
-    NotePool(function, points_to, writes, plan);
+    NotePool(function, calls, points_to, writes, plan);
     for (Instruction& instruction : instructions(function)) {
       if (auto* address = dyn_cast<GetElementPtrInst>(&instruction))
         NotePassedArray(*address, points_to, classes, request_path, plan);

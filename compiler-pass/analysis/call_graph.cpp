@@ -42,19 +42,23 @@ bool IsSystemFunction(const Function& function) {
          (name.starts_with("_Z") && StringRef(demangle(name)).split('(').first.contains("std::"));
 }
 
-// The linker runs on the C library that the program will use, and so can ask it what it defines.
 bool KeepsPointers(StringRef name) {
-  static void* const library = dlopen("libc.so.6", RTLD_NOLOAD | RTLD_LAZY);
   static constexpr std::array kKeepers{
       "aio_",    "lio_listio", "setvbuf",     "setbuf",    "fmemopen", "open_memstream",
       "clone",   "__clone",    "makecontext", "initstate", "setstate", "open_wmemstream",
       "syscall", "argp_",      "getaddrinfo", "_obstack",  "xdr",      "getopt_long",
       "fts_",    "ptrace",     "vmsplice",    "insque",    "remque",   "sigaltstack"};
-  return dlsym(library, name.str().c_str()) == nullptr ||
+  return !IsInCLibrary(name) ||
          any_of(kKeepers, [&](const char* keeper) { return name.starts_with(keeper); });
 }
 
 }  // namespace
+
+// The linker runs on the C library that the program will use, and so can ask it what it defines.
+bool IsInCLibrary(StringRef name) {
+  static void* const library = dlopen("libc.so.6", RTLD_NOLOAD | RTLD_LAZY);
+  return dlsym(library, name.str().c_str()) != nullptr;
+}
 
 CallGraph::CallGraph(Module& module, World world) : module_(module), world_(world), types_(module) {
   has_plugins_ = world == World::kClosedProgram;

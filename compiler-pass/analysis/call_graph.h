@@ -41,6 +41,8 @@ struct Callees {
   bool may_be_plugin = false;       // It may enter code that the program has loaded with dlopen.
 };
 
+bool IsInCLibrary(llvm::StringRef name);
+
 class CallGraph {
  public:
   CallGraph(llvm::Module& module, World world);

@@ -40,8 +40,7 @@ Classes::Classes(Memory& memory, const Slice& slice, bool blocks_are_mallocs)
     const auto [first, end] = KindOf(memory, memory[id], blocks_are_mallocs);
     classes_[id] = first + (counts[first]++ % (end - first));
     for (Struct view : memory[id].views) {
-      for (const CellId leaf : memory.LeavesOf(view))
-        beneath_[leaf] = std::max(beneath_[leaf], classes_[id]);
+      for (const CellId leaf : memory.LeavesOf(view)) beneath_[leaf].push_back(classes_[id]);
     }
   }
 }
@@ -58,7 +57,11 @@ uint64_t Classes::ForRead(const Targets& targets, bool is_text) const {
   for (const CellId id : targets.cells) {
     if (Of(id) == 0) continue;
     first = std::min(first, Of(id));
-    last = std::max({last, Of(id), beneath_.lookup(id)});
+    last = std::max(last, Of(id));
+    for (const uint8_t holder : beneath_.lookup(id)) {
+      first = std::min(first, holder);
+      last = std::max(last, holder);
+    }
   }
   if (!is_text || (!targets.is_wide && !targets.is_unknown))
     return last != 0 ? bastion_selector(first, first, last) : 0;

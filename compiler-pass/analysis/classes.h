@@ -24,8 +24,8 @@ class Classes {
   Memory& memory_;
   const Slice& slice_;
   llvm::DenseMap<CellId, uint8_t> classes_;
-  // For a field: the last class of the buffers that it may lie in, whose entries serve for it too.
-  llvm::DenseMap<CellId, uint8_t> beneath_;
+  // For a field: the classes of the buffers that it may lie in, whose entries serve for it too.
+  llvm::DenseMap<CellId, llvm::SmallVector<uint8_t>> beneath_;
   std::map<std::vector<unsigned>, uint8_t> kept_;
 };
 

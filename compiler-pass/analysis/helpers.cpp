@@ -67,6 +67,15 @@ bool IsFilled(const Value& block) {
   });
 }
 
+// A slab allocator works a block's address out as a number. Only its name says that it is one.
+bool IsWorkedOut(const Value& block, const Argument& size) {
+  const Function& function = *size.getParent();
+  const auto is_number = [](const Argument& one) { return one.getType()->isIntegerTy(); };
+  return isa<IntToPtrInst>(block) && !IsFilled(block) && count_if(function.args(), is_number) == 1 &&
+         function.arg_size() <= 2 && function.getName().contains_insensitive("alloc") &&
+         !function.getName().contains_insensitive("realloc");
+}
+
 }  // namespace
 
 bool Helpers::IsNewBlock(const Value& block, const Argument& size, Allocator& allocator) {
@@ -74,6 +83,7 @@ bool Helpers::IsNewBlock(const Value& block, const Argument& size, Allocator& al
     allocator.cursor = cursor;
     return allocator.is_pool = true;
   }
+  if (IsWorkedOut(block, size)) return allocator.is_pool = allocator.reuses = true;
   if (IsAligned(block, size)) return allocator.is_pool = true;
   const auto* call = dyn_cast<CallBase>(&block);
   if (call == nullptr || IsFilled(block)) return false;

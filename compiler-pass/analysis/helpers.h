@@ -15,6 +15,7 @@ class Helpers {
     unsigned size;  // The parameter that gives the size of the block.
     // It cuts blocks from a pool, whose own code may write over them. Otherwise it is malloc's.
     bool is_pool = false;
+    bool reuses = false;  // It hands blocks out again, and the analysis does not see them freed.
     llvm::StoreInst* cursor = nullptr;  // If it does the cutting itself: where it moves on.
   };
   // For a call of a function that only ever returns a new block.

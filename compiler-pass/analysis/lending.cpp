@@ -17,7 +17,10 @@ class Lender {
   Lender(Module& module, PointsTo& points_to)
       : points_to_(points_to), memory_(points_to.memory()), structs_(memory_.structs()) {
     for (Function& function : module) {
-      for (Instruction& instruction : instructions(function)) NotePointee(instruction);
+      for (Instruction& instruction : instructions(function)) {
+        NotePointee(instruction);
+        NoteAssignment(instruction);
+      }
     }
   }
 
@@ -36,24 +39,36 @@ class Lender {
   }
 
   // A call that no function of the module suits may be of a hook that nothing ever sets.
-  bool MayGetForeignFunction(CallBase& call) {
-    Value* callee = call.getCalledOperand();
-    if (points_to_.PlacesOf(callee).contains(kUnknownPlace)) return true;
-    auto* load = dyn_cast<LoadInst>(callee);
-    return load == nullptr ||
-           any_of(points_to_.Resolve(load->getPointerOperand(), SpanOf(*load)).cells,
-                  [&](CellId id) {
-                    const Cell& cell = memory_[id];
-                    return cell.doubt || cell.is_read_by_library ||
-                           (cell.kind == Cell::kField && structs_.IsSystem(cell.owner));
-                  });
+  bool MayGetForeignFunction(CallBase& call, CallGraph& calls) {
+    SmallSetVector<Value*, 8> sources;
+    sources.insert(call.getCalledOperand());
+    for (size_t i = 0; i < sources.size(); ++i) {
+      Value* source = sources[i];
+      if (auto* parameter = dyn_cast<Argument>(source)) {
+        if (calls.IsCalledFromOutside(*parameter->getParent())) return true;
+        for (CallBase* caller : calls.CallersOf(*parameter->getParent())) {
+          if (parameter->getArgNo() < caller->arg_size())
+            sources.insert(caller->getArgOperand(parameter->getArgNo()));
+        }
+      } else if (auto* merge = dyn_cast<PHINode>(source)) {
+        sources.insert(merge->op_begin(), merge->op_end());
+      } else if (auto* load = dyn_cast<LoadInst>(source)) {
+        const std::optional<Named> hook = points_to_.Name(load->getPointerOperand());
+        if (!hook || IsSetByLibrary(memory_[hook->cell])) return true;
+        sources.set_union(assigned_.lookup(hook->cell));
+      } else if (!isa<Constant>(source)) {
+        return true;
+      }
+    }
+    return false;
   }
 
   void LendExport(GlobalValue& global) {
     reason_ = {"other code can reach it through " + demangle(global.getName()),
                dyn_cast<Function>(&global)};
     is_system_ = false;
-    follows_pointers_ = true;
+    // The C library only reads what its variables point to, such as the program's name.
+    follows_pointers_ = !global.isDeclaration() || !IsInCLibrary(global.getName());
     auto* function = dyn_cast<Function>(&global);
     if (function == nullptr) {
       if (const std::optional<CellId> id = points_to_.CellOf(&global)) Lend(*id, true);
@@ -129,6 +144,18 @@ class Lender {
     if (named) pointees_[named->cell].insert(types.begin(), types.end());
   }
 
+  bool IsSetByLibrary(const Cell& cell) const {
+    return cell.doubt || cell.is_read_by_library ||
+           (cell.kind == Cell::kField && structs_.IsSystem(cell.owner));
+  }
+
+  void NoteAssignment(Instruction& instruction) {
+    auto* store = dyn_cast<StoreInst>(&instruction);
+    if (store == nullptr || !store->getValueOperand()->getType()->isPointerTy()) return;
+    if (const std::optional<Named> named = points_to_.Name(store->getPointerOperand()))
+      assigned_[named->cell].push_back(store->getValueOperand());
+  }
+
   void LendPassedStructs(const Function& function, bool is_kept) {
     const StringRef names = function.getFnAttribute(annotation::kPassedStructs).getValueAsString();
     for (StringRef name : split(names, ';')) {
@@ -171,6 +198,7 @@ class Lender {
   Memory& memory_;
   Structs& structs_;
   DenseMap<CellId, SmallSetVector<Struct, 1>> pointees_;
+  DenseMap<CellId, std::vector<Value*>> assigned_;  // The pointers stored there by name.
   std::set<std::tuple<CellId, bool, bool, bool>> seen_;
   Reason reason_;
   bool is_system_ = false;
@@ -231,7 +259,7 @@ void FindLentMemory(Module& module, CallGraph& calls, PointsTo& points_to) {
     }
   }
   for (const LibraryCall* library : through_pointers) {
-    if (lender.MayGetForeignFunction(*library->call)) lender.LendCall(*library);
+    if (lender.MayGetForeignFunction(*library->call, calls)) lender.LendCall(*library);
   }
   Memory& memory = points_to.memory();
   for (Function& function : module) {

@@ -232,6 +232,8 @@ class Table {
   void AddThreadsAndCallbacks() {
     Add("pthread_create", {.effects = {Out(0, kWord)}, .callback = Callback{2, {3}}});
     Add("pthread_join", {{If(0, 0, Out(1, kWord, Library()))}});
+    // The key and the data of the item come as two arguments, and the table only keeps the data.
+    Add("hsearch", {.result = Library(), .send = Send{1, {}, true}, .unknown = {0}});
     Add("pthread_exit", {.send = Send{0, {}, true}});
     Add("pthread_setspecific", {.send = Send{1, "specific", true}});
     Add("pthread_getspecific", {.result = From("specific")});

@@ -49,6 +49,13 @@ struct Update {
   bool moves_stack = false;
 };
 
+// A function that cuts blocks from a pool. A block that may have been used before is erased first.
+struct Pool {
+  llvm::Function* function;
+  unsigned size_parameter;
+  bool always_reuses;
+};
+
 struct Plan {
   std::vector<DoorCall> door_calls;
   llvm::SetVector<llvm::Function*> needs_bound_callers;
@@ -66,9 +73,8 @@ struct Plan {
   llvm::DenseSet<const llvm::Instruction*> barriers;
   // Pointers that a library gets to see, by a store or a return. Their buffers are given up.
   std::vector<llvm::Use*> lent_pointers;
-  // The functions that cut blocks from pools, with their size parameters. Once one of the resets has
-  // run, a pool may hand out memory again without freeing it, and each block is erased first.
-  std::vector<std::pair<llvm::Function*, unsigned>> pools;
+  std::vector<Pool> pools;
+  // Once one of these has run, every pool may hand out memory again.
   llvm::SetVector<llvm::Instruction*> pool_resets;
   std::vector<llvm::CallBase*> foreign_blocks;  // A library allocates them, and may fill them.
   std::vector<llvm::GlobalVariable*> shown_to_host;

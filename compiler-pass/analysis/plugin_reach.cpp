@@ -140,6 +140,8 @@ void DescribeExposure(Module& module, CallGraph& calls, PointsTo& points_to, con
     Reach reach(memory, &pool);
     reach.Add(points_to.PlacesOf(&global));
     if (auto* function = dyn_cast_or_null<Function>(global.getAliaseeObject())) {
+      if (points_to.helpers().AllocatorOf(*function))
+        facts.allocators.push_back(facts.exports.size() - 1);
       reach.Add(memory.graph().PlacesOf(points_to.ResultOf(*function)));
       // It may hand a pointer back through a parameter, or call back with one.
       for (Argument& parameter : function->args()) {

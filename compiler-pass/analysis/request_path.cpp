@@ -1,11 +1,27 @@
 #include "compiler-pass/analysis/request_path.h"
 
 #include <llvm/IR/CFG.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
 
 namespace bastion {
 
+namespace {
+
 using namespace llvm;
+
+// Whether a call is of fork, or of a wrapper at most `depth` calls above it.
+bool StartsProcess(const Instruction& instruction, unsigned depth) {
+  const auto* call = dyn_cast<CallBase>(&instruction);
+  const Function* callee = call != nullptr ? DirectCallee(*call) : nullptr;
+  if (callee == nullptr) return false;
+  if (callee->isDeclaration()) return callee->getName() == "fork";
+  return depth != 0 && any_of(instructions(*callee), [&](const Instruction& inner) {
+           return StartsProcess(inner, depth - 1);
+         });
+}
+
+}  // namespace
 
 void RequestPath::AddCallees(const CallBase& call, CallGraph& calls) {
   const Callees& callees = calls.CalleesOf(call);
@@ -20,12 +36,12 @@ void RequestPath::AddCallees(const CallBase& call, CallGraph& calls) {
 // and in those that call it by name. Callbacks that a library runs are on it too.
 RequestPath::RequestPath(Module& module, CallGraph& calls) {
   SetVector<const CallBase*> waits;
+  bool has_events = false;
   for (const LibraryCall& library : calls.library_calls()) {
     const StringRef name = library.declaration != nullptr ? library.declaration->getName() : "";
-    if (name == "accept" || name == "accept4" || name.starts_with("epoll_wait") ||
-        name.starts_with("epoll_pwait")) {
-      waits.insert(library.call);
-    }
+    const bool is_for_events = name.starts_with("epoll_wait") || name.starts_with("epoll_pwait");
+    has_events |= is_for_events;
+    if (is_for_events || name == "accept" || name == "accept4") waits.insert(library.call);
   }
   if (waits.empty() || calls.world() == World::kLibrary) return;
   for (size_t i = 0; i < waits.size(); ++i) {
@@ -43,6 +59,10 @@ RequestPath::RequestPath(Module& module, CallGraph& calls) {
     const BasicBlock* block = blocks_[i];
     blocks_.insert(succ_begin(block), succ_end(block));
     add_calls_in(*block);
+    // A call that forks and then waits starts a worker, which serves many connections.
+    forks_ |= !has_events && any_of(*block, [&](const Instruction& one) {
+      return !waits.contains(dyn_cast<CallBase>(&one)) && StartsProcess(one, 1);
+    });
   }
   for (const Function& function : module) {
     const bool is_callback = calls.IsCalledFromOutside(function) && function.hasAddressTaken();

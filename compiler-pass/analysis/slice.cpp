@@ -16,11 +16,18 @@ namespace {
 
 using namespace llvm;
 
-// Budgets, in instrumented places on the request path.
-constexpr size_t kWholeSlice = 600;
-constexpr size_t kWholeSliceOfServer = 40;  // Its request path is sure to be hot.
-constexpr size_t kNearestPart = 40;
-constexpr size_t kNearestPartOfServer = 16;
+// How many places on the request path one slice may instrument.
+struct Budget {
+  size_t whole;
+  size_t nearest;
+};
+
+Budget BudgetOf(const RequestPath& path) {
+  if (path.forks()) return {.whole = 600, .nearest = 2400};
+  // A server's request path is sure to be hot.
+  return path.has_start_up() ? Budget{.whole = 40, .nearest = 16} : Budget{.whole = 600, .nearest = 40};
+}
+
 // The most writers of a cell, or callers of a function, that are followed on the request path.
 constexpr size_t kWidestSource = 48;
 constexpr size_t kWidestSupport = 8;
@@ -53,9 +60,7 @@ class Slicer::Walk {
         memory_(points_to_.memory()),
         path_(slicer.request_path_),
         takes_whole_(takes_whole),
-        budget_(path_.has_start_up() ? (takes_whole ? kWholeSliceOfServer : kNearestPartOfServer)
-                : takes_whole        ? kWholeSlice
-                                     : kNearestPart) {}
+        budget_(takes_whole ? BudgetOf(path_).whole : BudgetOf(path_).nearest) {}
 
   struct Step {
     Role role;
@@ -182,6 +187,9 @@ class Slicer::Walk {
     return step;
   }
 
+  // A server that forks may read its configuration again for each connection.
+  bool IsCheapToMake(const Cell& cell) const { return !path_.Has(cell.site) || (path_.forks() && cell.kind == Cell::kBlock); }
+
   // Configuration is read at start-up and rests for long. Where its way to the call cannot be
   // traced, all of it is tracked, and every generic copy checks what it reads.
   void AddStartUpText() {
@@ -189,7 +197,7 @@ class Slicer::Walk {
     for (CellId id = 0; id < memory_.size(); ++id) {
       const Cell& cell = memory_[id];
       if (cell.is_text && cell.has_escaped && cell.kind != Cell::kField &&
-          !isa_and_nonnull<AllocaInst, GlobalVariable>(cell.site) && !path_.Has(cell.site)) {
+          !isa_and_nonnull<AllocaInst, GlobalVariable>(cell.site) && IsCheapToMake(cell)) {
         AddCell(id, {Role::kDistant}, nullptr);
       }
     }
@@ -248,7 +256,7 @@ class Slicer::Walk {
 
   void AddSupport(Use& use, const Step& step) {
     const bool is_free =
-        path_.has_start_up() ? !path_.Has(use.getUser()) || step.depth == 0 : takes_whole_;
+        path_.has_start_up() ? path_.forks() || !path_.Has(use.getUser()) || step.depth == 0 : takes_whole_;
     if (step.role < Role::kBeyond && step.depth < kDeepestSupport && is_free)
       AddUse(use, {Role::kSupport, static_cast<uint8_t>(step.depth + 1)});
   }
@@ -461,16 +469,18 @@ class Slicer::Walk {
                        [&](CellId id) { return path_.Has(memory_[id].site); });
     }
     if (IsUnoptimisedLocal(cell)) cost = 0;
-    if (path_.has_start_up() && step.role >= Role::kSupport) {
+    if (path_.has_start_up() && step.role >= (path_.forks() ? Role::kBeyond : Role::kSupport)) {
       const bool is_plain_text =
           cell.is_text && cell.kind != Cell::kField && cell.views.empty() && !cell.is_pooled_from;
       const bool is_setting =
           served == 0 && !path_.Has(cell.site) && (!writes.empty() || cell.has_escaped);
       if (step.role == Role::kDistant)
-        return is_plain_text && !path_.Has(cell.site) &&
+        return is_plain_text && IsCheapToMake(cell) &&
                        (cell.kind != Cell::kVariable || (is_setting && !writes.empty()))
                    ? Tracking::kAtStartUp
                    : Tracking::kNone;
+      if (step.role == Role::kBeyond && cell.is_scalar_field() && served < writes.size() && served <= Widest(step))
+        return Tracking::kAtStartUp;
       return !is_setting ? Tracking::kNone : cost == 0 ? Tracking::kAlways : Tracking::kAtStartUp;
     }
     // One variable that a wide pointer may write would make every store of a byte need a barrier.
@@ -481,7 +491,7 @@ class Slicer::Walk {
         (step.role == Role::kPointee || Afford(cost)))
       return Tracking::kAlways;
     const bool starts_up =
-        cell.kind == Cell::kField ? served < writes.size() : !path_.Has(cell.site);
+        cell.kind == Cell::kField ? served < writes.size() : IsCheapToMake(cell);
     return path_.has_start_up() && starts_up ? Tracking::kAtStartUp : Tracking::kNone;
   }
 

@@ -40,8 +40,8 @@ Constant* TaggedStructs::Retag(Constant* constant) {
   SmallVector<Constant*> operands;
   for (Value* operand : expression->operands()) operands.push_back(Retag(cast<Constant>(operand)));
   const auto* address = dyn_cast<GEPOperator>(expression);
-  return expression->getWithOperands(operands, expression->getType(), false,
-                                     address != nullptr ? Of(address->getSourceElementType()) : nullptr);
+  if (address == nullptr) return expression->getWithOperands(operands);
+  return ConstantExpr::getGetElementPtr(Of(address->getSourceElementType()), operands.front(), ArrayRef(operands).drop_front(), address->getNoWrapFlags(), address->getInRange());
 }
 
 AttributeList TaggedStructs::Retag(LLVMContext& context, AttributeList attributes) {

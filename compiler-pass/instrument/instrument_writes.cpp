@@ -83,8 +83,11 @@ class UpdateWriter {
     if (update_.checks_first)
       runtime_.Call(before_, "__bastion_check_run", {address, update_.selector});
     if (library.keeps_pointers) {
-      runtime_.Call(before_, "__bastion_give_up_run", {address, update_.selector});
-      if (length != nullptr) runtime_.Call(before_, "__bastion_give_up", {address, length});
+      // The monitor has yet to check what a sensitive call is given.
+      const bool is_door = any_of(plan_.door_calls, [&](const DoorCall& one) { return one.call == &call; });
+      Builder& builder = is_door ? after_ : before_;
+      runtime_.Call(builder, "__bastion_give_up_run", {address, update_.selector});
+      if (length != nullptr) runtime_.Call(builder, "__bastion_give_up", {address, length});
     } else if (length != nullptr &&
                prototype.Parameter(write_.position) == annotation::kVoidPointer) {
       runtime_.Call(after_, "__bastion_wrote", {address, length, update_.selector});
@@ -228,12 +231,12 @@ void EraseReusedBlocks(Module& module, const Plan& plan, Runtime& runtime) {
     builder.CreateStore(builder.getInt8(1), was_reset);
     runtime.NoteChanged(*reset->getFunction());
   }
-  for (const auto& [pool, size] : plan.pools) {
+  for (const auto& [pool, size, always_reuses] : plan.pools) {
     for (Instruction* exit : ExitsOf(*pool)) {
       if (!isa<ReturnInst>(exit)) continue;
       Builder builder(exit);
       MDNode* rarely = MDBuilder(module.getContext()).createUnlikelyBranchWeights();
-      builder.SetInsertPoint(SplitBlockAndInsertIfThen(builder.CreateIsNotNull(builder.CreateLoad(flag, was_reset)), exit, false, rarely));
+      if (!always_reuses) builder.SetInsertPoint(SplitBlockAndInsertIfThen(builder.CreateIsNotNull(builder.CreateLoad(flag, was_reset)), exit, false, rarely));
       runtime.Call(builder, "__bastion_forget", {exit->getOperand(0), pool->getArg(size)});
     }
   }
