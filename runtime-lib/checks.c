@@ -124,7 +124,8 @@ SMALL_CALL static void check_range(const void* address, uint64_t size, uint64_t 
 }
 
 OUT_OF_LINE void __bastion_check(const void* address, uint64_t size, uint64_t selector) {
-  if (usable(address, size) != 0 && !is_plainly_intact((uint64_t)address, size)) check_range(address, size, selector);
+  if (usable(address, size) != 0 && !is_plainly_intact((uint64_t)address, size))
+    check_range(address, size, selector);
 }
 
 OUT_OF_LINE void __bastion_check_text(const char* text, uint64_t limit, uint64_t selector) {

@@ -69,11 +69,15 @@ static inline INLINE uint32_t differing(struct group group) {
   return group.wanted & ~bits_of(is_equal | (bytes16)(classes_of(group) == 0));
 }
 
-// True if no byte of a short range differs from its entry. False may only mean that it is not short.
+// True if no byte of a short range differs from its entry. False may only mean that it is not
+// short.
 static inline INLINE bool is_plainly_intact(uint64_t address, uint64_t size) {
-  if (size > 4 * SHADOW_LINE_SIZE || (address % SHADOW_PAGE_SIZE) + size > SHADOW_PAGE_SIZE - GROUP_SIZE) return false;
+  if (size > 4 * SHADOW_LINE_SIZE ||
+      (address % SHADOW_PAGE_SIZE) + size > SHADOW_PAGE_SIZE - GROUP_SIZE)
+    return false;
   struct group group = {address, value_offset(address), UINT16_MAX};
-  for (; size > GROUP_SIZE; size -= GROUP_SIZE, group.address += GROUP_SIZE, group.offset += GROUP_SIZE) {
+  for (; size > GROUP_SIZE;
+       size -= GROUP_SIZE, group.address += GROUP_SIZE, group.offset += GROUP_SIZE) {
     if (differing(group) != 0) return false;
   }
   return (uint16_t)(differing(group) << (GROUP_SIZE - size)) == 0;

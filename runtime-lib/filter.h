@@ -61,7 +61,8 @@ static inline INLINE uint32_t bits_of(bytes16 mask) { return _mm_movemask_epi8((
 
 // Steps over a page's worth of lines at a time, for as long as none of them has an entry.
 static inline INLINE uint64_t past_empty_pages(uint64_t address, uint64_t end) {
-  for (; end - address >= SHADOW_PAGE_SIZE; address = (address & -SHADOW_LINE_SIZE) + SHADOW_PAGE_SIZE) {
+  for (; end - address >= SHADOW_PAGE_SIZE;
+       address = (address & -SHADOW_LINE_SIZE) + SHADOW_PAGE_SIZE) {
     const __seg_gs bytes16* lines = AT(bytes16, filter_offset(address));
     if (bits_of((bytes16)((lines[0] | lines[1] | lines[2] | lines[3]) == 0)) != UINT16_MAX) break;
   }

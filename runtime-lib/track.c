@@ -183,14 +183,17 @@ SMALL_CALL static void forget_range(uint64_t address, uint64_t end, bool is_own_
 
 // The pages that a vast block gave up are not in the filter.
 SLOW_PATH static void take_back_pages(uint64_t address, uint64_t end) {
-  for (address += -address % SHADOW_PAGE_SIZE; address + SHADOW_PAGE_SIZE <= end; address += SHADOW_PAGE_SIZE) {
-    if (find_page(SHADOW_ENTRIES_ROOT, address) == SHADOW_FOREIGN_LEAF) bastion_set_page(address, SHADOW_ABSENT);
+  for (address += -address % SHADOW_PAGE_SIZE; address + SHADOW_PAGE_SIZE <= end;
+       address += SHADOW_PAGE_SIZE) {
+    if (find_page(SHADOW_ENTRIES_ROOT, address) == SHADOW_FOREIGN_LEAF)
+      bastion_set_page(address, SHADOW_ABSENT);
   }
 }
 
 OUT_OF_LINE void __bastion_forget(const void* address, uint64_t size) {
   size = usable(address, size);
-  if (UNLIKELY(size > BASTION_LARGEST_TRACKED)) take_back_pages((uint64_t)address, (uint64_t)address + size);
+  if (UNLIKELY(size > BASTION_LARGEST_TRACKED))
+    take_back_pages((uint64_t)address, (uint64_t)address + size);
   if (has_older_host()) bastion_tell_older_host((uint64_t)address, size, true);
   const uint64_t end = (uint64_t)address + size;
   const uint64_t first = past_empty_pages((uint64_t)address, end);

@@ -140,7 +140,8 @@ OUT_OF_LINE void __bastion_copied(const void* address, const void* source, uint6
   if (has_older_host()) bastion_tell_older_host((uint64_t)address, size, false);
   const uint64_t to = (uint64_t)address;
   const uint64_t from = (uint64_t)source;
-  if ((selector & BASTION_SPREADS) != 0 || overlap(to, from, size) || !is_plainly_intact(from, size)) {
+  if ((selector & BASTION_SPREADS) != 0 || overlap(to, from, size) ||
+      !is_plainly_intact(from, size)) {
     copy_near_entries(to, from, size, selector, source_selector);
   } else if (is_near_entries(to, size)) {
     refresh(to, to + size, selector);

@@ -9,7 +9,6 @@
 #include "compiler-pass/analysis/origins.h"
 #include "compiler-pass/analysis/plugin_reach.h"
 #include "compiler-pass/analysis/updates.h"
-#include "compiler-pass/ir/locations.h"  // DEBUG
 #include "compiler-pass/ir/prototype.h"
 #include "runtime-lib/bastion_runtime.h"
 #include "runtime-lib/shadow_layout.h"
@@ -90,34 +89,6 @@ Plan Analysis::MakePlan(bool tracks_files, facts::SourceFactsT& facts) {
   Slice whole;
   for (const SlicedLevel& level : graded.levels) whole.Add(level.slice);
 
-  // DEBUG-BEGIN
-  if (getenv("BASTION_DUMP") != nullptr) {
-    for (const SlicedLevel& level : graded.levels) {
-      errs() << "LEVEL " << level.name << " grade " << facts::EnumNameGrade(level.evidence->grade)
-             << " whole " << level.slice.is_whole << " cells " << level.slice.cells.size()
-             << " loads " << level.slice.loads.size() << " kept " << level.slice.after_calls.size()
-             << " : " << level.evidence->reason << " @" << (level.evidence->where ? level.evidence->where->function + ":" + std::to_string(level.evidence->where->line) : "") << "\n";
-      if (level.memory) { errs() << "   TARGETS wide=" << level.memory->is_wide << " unk=" << level.memory->is_unknown << "\n";
-        for (CellId id : level.memory->cells) { const Cell& cell = points_to_.memory()[id]; errs() << "   TGT " << Describe(points_to_.memory(), id) << ":" << (cell.site && LocationOf(cell.site) ? LocationOf(cell.site)->line : 0) << " hot=" << request_path.Has(cell.site) << " w=" << writes_->To(id).size() << " doubt=" << cell.doubt.text << (cell.doubt.where && LocationOf(cell.doubt.where) ? LocationOf(cell.doubt.where)->function + ":" + std::to_string(LocationOf(cell.doubt.where)->line) : "") << "\n"; } }
-      for (const auto& [id, tracking] : level.slice.cells) {
-        const Cell& cell = points_to_.memory()[id];
-        errs() << "   CELL " << (tracking == Tracking::kAlways ? "always " : "startup ")
-               << (cell.is_open ? "open " : "private ") << (cell.is_text ? "text " : "")
-               << (request_path.Has(cell.site) ? "hot " : "") << (cell.owner && points_to_.memory().FactsOf(cell.owner).is_raw ? "RAW " : "") << "views=" << cell.views.size()
-               << " " << Describe(points_to_.memory(), id) << ":"
-               << (cell.site && LocationOf(cell.site) ? LocationOf(cell.site)->line : 0) << "\n";
-      }
-      for (Use* use : level.slice.after_calls)
-        errs() << "   KEPT " << (request_path.Has(use->getUser()) ? "hot " : "")
-               << cast<Instruction>(use->getUser())->getFunction()->getName() << "\n";
-    }
-    for (Function& function : module_)
-      if (!function.isDeclaration() && request_path.Has(&function.front().front()))
-        errs() << "HOT " << function.getName() << "\n";
-    points_to_.Debug();
-    exit(0);
-  }
-  // DEBUG-END
   const Function* release = module_.getFunction("free");
   Classes classes(points_to_.memory(), whole, release == nullptr || release->isDeclaration());
   // A library's code may run before its table is ready, and a block may be used past its size.

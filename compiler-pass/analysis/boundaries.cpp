@@ -38,25 +38,31 @@ void NotePassedArray(GetElementPtrInst& address, PointsTo& points_to, const Clas
 // Whether a write is to a block that has just been allocated, and that no allocator has seen yet.
 bool SetsUpPool(const Write& write, CallGraph& calls, PointsTo& points_to) {
   const auto* block = dyn_cast<CallBase>(getUnderlyingObject(write.address));
-  return block != nullptr && points_to.CellOf(block) && none_of(block->users(), [&](const User* user) {
-    const auto* call = dyn_cast<CallBase>(user);
-    return call != nullptr && !calls.CalleesOf(*call).own.empty() && isPotentiallyReachable(call, write.at);
-  });
+  return block != nullptr && points_to.CellOf(block) &&
+         none_of(block->users(), [&](const User* user) {
+           const auto* call = dyn_cast<CallBase>(user);
+           return call != nullptr && !calls.CalleesOf(*call).own.empty() &&
+                  isPotentiallyReachable(call, write.at);
+         });
 }
 
 // Any write to a pool's cursor may rewind it, except one that cuts a block or sets up a new pool.
-void NotePool(Function& function, CallGraph& calls, PointsTo& points_to, Writes& writes, Plan& plan) {
+void NotePool(Function& function, CallGraph& calls, PointsTo& points_to, Writes& writes,
+              Plan& plan) {
   Helpers& helpers = points_to.helpers();
   const std::optional<Helpers::Allocator> allocator = helpers.AllocatorOf(function);
   if (!allocator || (allocator->cursor == nullptr && !allocator->reuses)) return;
   plan.pools.push_back({&function, allocator->size, allocator->reuses});
   if (allocator->reuses) return;
-  const Targets cursors = points_to.Resolve(allocator->cursor->getPointerOperand(), SpanOf(*allocator->cursor));
+  const Targets cursors =
+      points_to.Resolve(allocator->cursor->getPointerOperand(), SpanOf(*allocator->cursor));
   if (cursors.has_escaped) plan.pool_resets.insert(allocator->cursor);
   for (const CellId cursor : cursors.cells) {
     for (const Write* write : writes.To(cursor)) {
-      const std::optional<Helpers::Allocator> writer = helpers.AllocatorOf(*write->at->getFunction());
-      if (!SetsUpPool(*write, calls, points_to) && (!writer || writer->cursor != write->at) && (write->library == nullptr || write->span.size))
+      const std::optional<Helpers::Allocator> writer =
+          helpers.AllocatorOf(*write->at->getFunction());
+      if (!SetsUpPool(*write, calls, points_to) && (!writer || writer->cursor != write->at) &&
+          (write->library == nullptr || write->span.size))
         plan.pool_resets.insert(write->at);
     }
   }
@@ -64,8 +70,8 @@ void NotePool(Function& function, CallGraph& calls, PointsTo& points_to, Writes&
 
 }  // namespace
 
-void PlanBoundaries(Module& module, CallGraph& calls, PointsTo& points_to, Writes& writes, const Classes& classes,
-                    const RequestPath& request_path, Plan& plan) {
+void PlanBoundaries(Module& module, CallGraph& calls, PointsTo& points_to, Writes& writes,
+                    const Classes& classes, const RequestPath& request_path, Plan& plan) {
   for (const LibraryCall& library : calls.library_calls()) {
     if (MayAllocate(library)) plan.foreign_blocks.push_back(library.call);
   }

@@ -119,10 +119,6 @@ class Grader {
                                  {"a change is not seen " + slice.gap.text, slice.gap.where}, call)
                   : MakeEvidence(slice.input ? Grade::Input : Grade::Tracked, slice.input, call);
     levels_.push_back({evidence.get(), std::move(slice), std::move(memory)});
-    levels_.back().name =
-        (call.getCalledOperand()->getName() + "@" + call.getFunction()->getName() +
-         (levels_.back().memory ? " mem" : " val"))
-            .str();  // DEBUG
     return evidence;
   }
 

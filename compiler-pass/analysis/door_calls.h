@@ -11,7 +11,6 @@ struct SlicedLevel {
   facts::EvidenceT* evidence;
   Slice slice;
   std::optional<Targets> memory;  // Unless the level is the argument's own value.
-  std::string name;               // DEBUG
 };
 
 struct GradedCalls {

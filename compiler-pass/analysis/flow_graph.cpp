@@ -44,10 +44,6 @@ void FlowGraph::Add(NodeId node, PlaceId place) {
     return;
   }
   if (!target.places.insert(place)) return;
-  if (place == kWidePlace)
-    why[node] = current;
-  else if (target.places.size() > kMostPlaces)
-    roots.push_back({node, {target.places.begin(), target.places.end()}});  // DEBUG
   if (place == kWidePlace || target.places.size() > kMostPlaces) Widen(node);
   Queue(node);
 }
@@ -56,7 +52,6 @@ void FlowGraph::Connect(NodeId from, NodeId to) {
   if (from == to || !edges_.insert({from, to}).second) return;
   Node& source = nodes_[from];
   source.successors.push_back(to);
-  current = from;  // DEBUG
   for (uint32_t i = 0; i < source.passed; ++i) Add(to, source.places[i]);
 }
 
@@ -69,7 +64,6 @@ void FlowGraph::Watch(NodeId node, Watcher watcher) {
 void FlowGraph::PassOn(NodeId id) {
   Node& node = nodes_[id];
   node.is_queued = false;
-  current = id;  // DEBUG
   const uint32_t first = std::exchange(node.passed, node.places.size());
   for (const NodeId successor : node.successors) {
     for (uint32_t i = first; i < node.passed; ++i) Add(successor, node.places[i]);
@@ -80,7 +74,6 @@ void FlowGraph::PassOn(NodeId id) {
 void FlowGraph::RunWatchers(NodeId id) {
   Node& node = nodes_[id];
   node.awaits_watchers = false;
-  current = id;  // DEBUG
   for (size_t i = 0; i < node.watchers.size(); ++i) {
     while (node.watchers[i].second < node.places.size())
       watchers_[node.watchers[i].first](node.places[node.watchers[i].second++]);

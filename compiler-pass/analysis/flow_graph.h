@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <map>  // DEBUG
 #include <vector>
 
 namespace bastion {
@@ -55,9 +54,6 @@ class FlowGraph {
   size_t CountOf(NodeId node) const;  // Of its places of memory.
   const Places& PlacesOf(NodeId node) const { return nodes_[node].places; }
 
-  std::vector<std::pair<NodeId, std::vector<PlaceId>>> roots;  // DEBUG
-  std::map<NodeId, NodeId> why;
-  NodeId current = 0;  // DEBUG
  private:
   struct Node {
     Places places;

@@ -41,7 +41,9 @@ bool IsSameNumber(const Value* value, const Argument& parameter) {
 StoreInst* CarvingOf(const Value& block, const Argument& size) {
   for (const Use& use : block.uses()) {
     auto* end = dyn_cast<GetElementPtrInst>(use.getUser());
-    if (end == nullptr || !end->getSourceElementType()->isIntegerTy(8) || !IsSameNumber(end->getOperand(1), size)) continue;
+    if (end == nullptr || !end->getSourceElementType()->isIntegerTy(8) ||
+        !IsSameNumber(end->getOperand(1), size))
+      continue;
     const auto store = find_if(end->users(), IsaPred<StoreInst>);
     if (store != end->user_end()) return cast<StoreInst>(*store);
   }
@@ -71,8 +73,9 @@ bool IsFilled(const Value& block) {
 bool IsWorkedOut(const Value& block, const Argument& size) {
   const Function& function = *size.getParent();
   const auto is_number = [](const Argument& one) { return one.getType()->isIntegerTy(); };
-  return isa<IntToPtrInst>(block) && !IsFilled(block) && count_if(function.args(), is_number) == 1 &&
-         function.arg_size() <= 2 && function.getName().contains_insensitive("alloc") &&
+  return isa<IntToPtrInst>(block) && !IsFilled(block) &&
+         count_if(function.args(), is_number) == 1 && function.arg_size() <= 2 &&
+         function.getName().contains_insensitive("alloc") &&
          !function.getName().contains_insensitive("realloc");
 }
 
@@ -123,7 +126,8 @@ std::optional<Helpers::Allocator> Helpers::AllocatorOf(const Function& function)
     for (size_t i = 0; is_sized && i < blocks.size(); ++i) {
       const Value& block = *blocks[i];
       if (isa<ConstantPointerNull, UndefValue>(block)) continue;
-      if (const auto* merge = dyn_cast<PHINode>(&block); merge && CarvingOf(block, size) == nullptr) {
+      if (const auto* merge = dyn_cast<PHINode>(&block);
+          merge && CarvingOf(block, size) == nullptr) {
         is_sized = !IsFilled(block);
         allocator.is_pool |= any_of(block.users(), IsaPred<StoreInst>);
         blocks.insert(merge->op_begin(), merge->op_end());

@@ -163,7 +163,8 @@ void Memory::View(PlaceId place, Struct type, size_t targets) {
     return structs_.Parts(other).contains(type) || structs_.Parts(type).contains(other);
   };
   // A generic vector grows a block of characters, and each copy of its code has one of its own.
-  const bool grows = cell.library != nullptr && cell.library->declaration != nullptr && cell.library->declaration->getName() == "realloc";
+  const bool grows = cell.library != nullptr && cell.library->declaration != nullptr &&
+                     cell.library->declaration->getName() == "realloc";
   const bool is_blank =
       cell.views.empty() && (!cell.is_text || grows) && (cell.type == nullptr || cell.is_untyped);
   if (targets > kFewTargets && !(is_blank && targets <= kManyTargets) &&

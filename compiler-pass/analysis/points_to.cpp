@@ -82,47 +82,6 @@ PointsTo::PointsTo(Module& module, CallGraph& calls)
   }
 }
 
-// DEBUG-BEGIN
-std::string Describe(Memory& memory, CellId id);
-void PointsTo::Debug() {
-  std::map<NodeId, std::string> names;
-  for (auto [value, node] : nodes_) {
-    std::string text;
-    if (auto* a = dyn_cast<Argument>(value))
-      text = (a->getParent()->getName() + " arg" + Twine(a->getArgNo())).str();
-    if (auto* i = dyn_cast<Instruction>(value))
-      text = (i->getFunction()->getName() + " " + i->getOpcodeName() + ":" +
-              Twine(i->getDebugLoc() ? i->getDebugLoc().getLine() : 0))
-                 .str();
-    if (!isa<GEPOperator>(value) || !names.contains(node)) names[node] = text;
-  }
-  for (auto [f, node] : results_) names[node] = "result of " + f->getName().str();
-  for (CellId id = 0; id < memory_.size(); ++id)
-    names[memory_[id].contents] = "contents of " + Describe(memory_, id);
-  for (auto& [node, places] : graph_.roots) {
-    errs() << "ROOT " << names[node] << " ::";
-    for (size_t i = 5; i < places.size(); i += 30)
-      if (places[i] >= kFirstPlace) errs() << " [" << Describe(memory_, CellAt(places[i])) << "]";
-    errs() << "\n";
-  }
-  for (const LibraryCall& library : calls_.library_calls()) {
-    if (library.declaration == nullptr ||
-        !StringRef(getenv("BASTION_DUMP")).contains(library.declaration->getName()))
-      continue;
-    for (Value* a : library.call->args()) {
-      NodeId node = NodeOf(a);
-      if (!graph_.why.contains(node)) continue;
-      errs() << "WHY " << library.declaration->getName();
-      for (int i = 0; i < 40; ++i) {
-        errs() << " <- " << names[node];
-        if (!graph_.why.contains(node)) break;
-        node = graph_.why[node];
-      }
-      errs() << "\n";
-    }
-  }
-}
-// DEBUG-END
 void PointsTo::MarkUnknown(NodeId node) {
   graph_.Add(node, kEscapedPlace);
   graph_.Add(node, kUnknownPlace);

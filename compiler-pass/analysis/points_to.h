@@ -47,7 +47,6 @@ class PointsTo {
   // The cell of a variable, of the block that a call allocates, or of a function's variadics.
   std::optional<CellId> CellOf(const llvm::Value* site) const;
 
-  void Debug();  // DEBUG
  private:
   // points_to.cpp: the program's own code.
   NodeId NodeOf(llvm::Value* value);

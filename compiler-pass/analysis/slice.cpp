@@ -4,7 +4,6 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Support/FormatVariadic.h>
-#include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include "compiler-pass/analysis/lending.h"
 #include "compiler-pass/ir/locations.h"
@@ -16,39 +15,9 @@ namespace {
 
 using namespace llvm;
 
-// How many places on the request path one slice may instrument.
-struct Budget {
-  size_t whole;
-  size_t nearest;
-};
-
-Budget BudgetOf(const RequestPath& path) {
-  if (path.forks()) return {.whole = 600, .nearest = 2400};
-  // A server's request path is sure to be hot.
-  return path.has_start_up() ? Budget{.whole = 40, .nearest = 16} : Budget{.whole = 600, .nearest = 40};
-}
-
-// The most writers of a cell, or callers of a function, that are followed on the request path.
-constexpr size_t kWidestSource = 48;
-constexpr size_t kWidestSupport = 8;
 constexpr uint8_t kDeepestSupport = 2;
 constexpr size_t kMostSteps = 6000;
 constexpr unsigned kArgumentRegisters = 6;
-
-// Why the walk has come to a value or a cell.
-enum class Role : uint8_t {
-  kPointee,  // The call reads this very memory.
-  kSource,   // The argument is computed from it.
-  kKey,      // It is what a source was looked up by. A gap here does not lower the grade.
-  kSupport,  // The same, for a pointer or an index that a source was loaded through.
-  kBeyond,   // It is a source beyond a server's budget. Only what start-up code wrote is tracked.
-  kDistant,  // It lies behind a wide pointer. Only text that start-up code allocated is.
-};
-
-bool IsUnoptimisedLocal(const Cell& cell) {
-  const auto* local = dyn_cast_or_null<AllocaInst>(cell.site);
-  return local != nullptr && isAllocaPromotable(local);
-}
 
 }  // namespace
 
@@ -60,7 +29,7 @@ class Slicer::Walk {
         memory_(points_to_.memory()),
         path_(slicer.request_path_),
         takes_whole_(takes_whole),
-        budget_(takes_whole ? BudgetOf(path_).whole : BudgetOf(path_).nearest) {}
+        budget_(memory_, slicer.writes_, path_, takes_whole) {}
 
   struct Step {
     Role role;
@@ -82,7 +51,7 @@ class Slicer::Walk {
                           isa<Constant, AllocaInst>(value->stripInBoundsConstantOffsets());
     if (step.role == Role::kSource && !is_fixed && !slice_.after_calls.contains(&use) &&
         MayCallBefore(use)) {
-      if (IsWord(value->getType()) && Afford(use.getUser(), 1)) {
+      if (IsWord(value->getType()) && budget_.Afford(use.getUser(), 1)) {
         slice_.after_calls.insert(&use);
         slice_.is_protected = true;
       } else {
@@ -106,7 +75,7 @@ class Slicer::Walk {
     if (step.role == Role::kDistant && !path_.has_start_up()) return;
     const size_t served =
         count_if(targets.cells, [&](CellId id) { return path_.Has(memory_[id].site); });
-    if (step.role != Role::kPointee && served > Widest(step)) {
+    if (step.role != Role::kPointee && served > Widest(step.role)) {
       Cut(step, "in one of too many buffers", reader);
       step.role = Role::kDistant;
     }
@@ -115,7 +84,7 @@ class Slicer::Walk {
 
   // False if the whole slice is too costly.
   bool Run() {
-    for (size_t steps = 0; !pending_.empty() && !(takes_whole_ && is_cut_); ++steps) {
+    for (size_t steps = 0; !pending_.empty() && !(takes_whole_ && IsCut()); ++steps) {
       Step step = pending_.front();
       pending_.pop_front();
       if (steps > kMostSteps && step.role != Role::kDistant) {
@@ -124,21 +93,15 @@ class Slicer::Walk {
       }
       step.value != nullptr ? VisitValue(step) : VisitCell(step);
     }
-    return !is_cut_;
+    return !IsCut();
   }
 
-  Slice Take() {
-    slice_.is_whole = takes_whole_;
-    return std::move(slice_);
-  }
+  Slice Take() { return std::move(slice_); }
 
  private:
   static bool IsGraded(const Step& step) { return step.role <= Role::kSource; }
-  static size_t Widest(const Step& step) {
-    return step.role == Role::kSupport  ? kWidestSupport
-           : step.role == Role::kBeyond ? 2 * kWidestSupport
-                                        : kWidestSource;
-  }
+
+  bool IsCut() const { return is_cut_ || budget_.has_refused(); }
 
   void Gap(const Step& step, const Twine& text, const Value* where) {
     if (IsGraded(step) && !slice_.gap) slice_.gap = {text.str(), where};
@@ -162,14 +125,6 @@ class Slicer::Walk {
     if (!slice_.input) slice_.input = {text.str(), where};
   }
 
-  bool Afford(const Value* place, size_t cost) { return !path_.Has(place) || Afford(cost); }
-  bool Afford(size_t cost) {
-    is_cut_ |= cost > budget_;
-    if (cost > budget_) return false;
-    budget_ -= cost;
-    return true;
-  }
-
   void AddCell(CellId id, Step step, const Value* reader) {
     if (seen_cells_.insert({id, step.role}).second)
       pending_.push_back({step.role, step.depth, false, nullptr, id, reader});
@@ -187,9 +142,6 @@ class Slicer::Walk {
     return step;
   }
 
-  // A server that forks may read its configuration again for each connection.
-  bool IsCheapToMake(const Cell& cell) const { return !path_.Has(cell.site) || (path_.forks() && cell.kind == Cell::kBlock); }
-
   // Configuration is read at start-up and rests for long. Where its way to the call cannot be
   // traced, all of it is tracked, and every generic copy checks what it reads.
   void AddStartUpText() {
@@ -197,7 +149,7 @@ class Slicer::Walk {
     for (CellId id = 0; id < memory_.size(); ++id) {
       const Cell& cell = memory_[id];
       if (cell.is_text && cell.has_escaped && cell.kind != Cell::kField &&
-          !isa_and_nonnull<AllocaInst, GlobalVariable>(cell.site) && IsCheapToMake(cell)) {
+          !isa_and_nonnull<AllocaInst, GlobalVariable>(cell.site) && budget_.IsCheapToMake(cell)) {
         AddCell(id, {Role::kDistant}, nullptr);
       }
     }
@@ -211,8 +163,9 @@ class Slicer::Walk {
     if (callers.empty() || slicer_.calls_.IsCalledFromOutside(function))
       Input(step, "a parameter of " + demangle(function.getName()), &parameter);
     const size_t served = count_if(callers, [&](const CallBase* call) { return path_.Has(call); });
-    const bool is_narrow = served <= Widest(step);
-    const bool follows_all = is_narrow && (step.role == Role::kBeyond || Afford(served / 2));
+    const bool is_narrow = served <= Widest(step.role);
+    const bool follows_all =
+        is_narrow && (step.role == Role::kBeyond || budget_.Afford(served / 2));
     if (!follows_all)
       Cut(step, "before it is passed to " + demangle(function.getName()), &parameter);
     for (CallBase* call : callers) {
@@ -242,7 +195,7 @@ class Slicer::Walk {
         targets.cells.size() == 1 && IsUnoptimisedLocal(memory_[targets.cells[0]]);
     if (step.role == Role::kDistant && !is_text) return;
     if (IsBeingSorted(load, targets)) return Gap(step, "while its array is being sorted", &load);
-    if (step.role < Role::kBeyond && !is_local && !is_text && !Afford(&load, 1)) {
+    if (step.role < Role::kBeyond && !is_local && !is_text && !budget_.Afford(&load, 1)) {
       Gap(step, "before it is read", &load);
       step = Beyond(step);
     }
@@ -255,8 +208,9 @@ class Slicer::Walk {
   }
 
   void AddSupport(Use& use, const Step& step) {
-    const bool is_free =
-        path_.has_start_up() ? path_.forks() || !path_.Has(use.getUser()) || step.depth == 0 : takes_whole_;
+    const bool is_free = path_.has_start_up()
+                             ? path_.forks() || !path_.Has(use.getUser()) || step.depth == 0
+                             : takes_whole_;
     if (step.role < Role::kBeyond && step.depth < kDeepestSupport && is_free)
       AddUse(use, {Role::kSupport, static_cast<uint8_t>(step.depth + 1)});
   }
@@ -319,11 +273,11 @@ class Slicer::Walk {
     for (const Function* callee : callees.own)
       shared += count_if(slicer_.calls_.CallersOf(*callee),
                          [&](const CallBase* one) { return path_.Has(one); });
-    if (step.role != Role::kBeyond && !Afford(shared)) {
+    if (step.role != Role::kBeyond && !budget_.Afford(shared)) {
       Cut(step, "before it is returned", &call);
       step = Beyond(step);
     }
-    if (callees.own.size() > Widest(step)) return Cut(step, "before it is returned", &call);
+    if (callees.own.size() > Widest(step.role)) return Cut(step, "before it is returned", &call);
     for (Function* callee : callees.own) {
       for (BasicBlock& block : *callee) {
         auto* exit = dyn_cast<ReturnInst>(block.getTerminator());
@@ -358,7 +312,7 @@ class Slicer::Walk {
     Function& function = *cast<BasicBlock>(memory_[id].site)->getParent();
     const std::vector<CallBase*>& callers = slicer_.calls_.CallersOf(function);
     const size_t served = count_if(callers, [&](const CallBase* call) { return path_.Has(call); });
-    if (step.role >= Role::kBeyond || served > Widest(step) || !Afford(served))
+    if (step.role >= Role::kBeyond || served > Widest(step.role) || !budget_.Afford(served))
       return Cut(step, "before it is passed to " + demangle(function.getName()), &function);
     slice_.cells[id] = Tracking::kAlways;
     if (callers.empty() || slicer_.calls_.IsCalledFromOutside(function))
@@ -459,42 +413,6 @@ class Slicer::Walk {
     }
   }
 
-  Tracking ChooseTracking(const Step& step, const Cell& cell,
-                          const std::vector<const Write*>& writes) {
-    const auto is_served = [&](const Write* write) { return path_.Has(write->at); };
-    const size_t served = count_if(writes, is_served);
-    size_t cost = served + (path_.Has(cell.site) ? 2 : 0);
-    if (cell.kind == Cell::kField) {
-      cost += count_if(slicer_.writes_.HoldersOf(step.cell),
-                       [&](CellId id) { return path_.Has(memory_[id].site); });
-    }
-    if (IsUnoptimisedLocal(cell)) cost = 0;
-    if (path_.has_start_up() && step.role >= (path_.forks() ? Role::kBeyond : Role::kSupport)) {
-      const bool is_plain_text =
-          cell.is_text && cell.kind != Cell::kField && cell.views.empty() && !cell.is_pooled_from;
-      const bool is_setting =
-          served == 0 && !path_.Has(cell.site) && (!writes.empty() || cell.has_escaped);
-      if (step.role == Role::kDistant)
-        return is_plain_text && IsCheapToMake(cell) &&
-                       (cell.kind != Cell::kVariable || (is_setting && !writes.empty()))
-                   ? Tracking::kAtStartUp
-                   : Tracking::kNone;
-      if (step.role == Role::kBeyond && cell.is_scalar_field() && served < writes.size() && served <= Widest(step))
-        return Tracking::kAtStartUp;
-      return !is_setting ? Tracking::kNone : cost == 0 ? Tracking::kAlways : Tracking::kAtStartUp;
-    }
-    // One variable that a wide pointer may write would make every store of a byte need a barrier.
-    if (!path_.has_start_up() && cell.is_in_wide_set && cell.kind == Cell::kVariable &&
-        !cell.is_text && step.role != Role::kPointee)
-      return Tracking::kNone;
-    if (step.role != Role::kDistant && cost <= Widest(step) &&
-        (step.role == Role::kPointee || Afford(cost)))
-      return Tracking::kAlways;
-    const bool starts_up =
-        cell.kind == Cell::kField ? served < writes.size() : IsCheapToMake(cell);
-    return path_.has_start_up() && starts_up ? Tracking::kAtStartUp : Tracking::kNone;
-  }
-
   void VisitCell(Step step) {
     const Cell& cell = memory_[step.cell];
     slice_.is_protected |= cell.is_constant && IsGraded(step);
@@ -516,7 +434,7 @@ class Slicer::Walk {
     if (cell.kind == Cell::kRecord && cell.name.starts_with("main's"))
       Input(step, cell.name, step.reader);
 
-    const Tracking tracking = ChooseTracking(step, cell, writes);
+    const Tracking tracking = budget_.ChooseTracking(step.cell, step.role);
     if (tracking != Tracking::kNone) {
       slice_.cells[step.cell] = std::max(slice_.cells[step.cell], tracking);
       slice_.is_protected |= step.role != Role::kSupport && step.role != Role::kKey;
@@ -534,9 +452,7 @@ class Slicer::Walk {
       const CellId id = step.cell;
       step = Beyond(step);
       step.cell = id;
-      const auto is_served = [&](const Write* write) { return path_.Has(write->at); };
-      if (count_if(writes, is_served) > static_cast<ptrdiff_t>(Widest(step)))
-        step.role = Role::kDistant;
+      if (budget_.WritesOnPath(id) > Widest(step.role)) step.role = Role::kDistant;
     }
     // Only the structs in such memory matter, and their fields have their own writers.
     if (irregular_.contains(step.cell) && step.role == Role::kKey) return;
@@ -548,7 +464,7 @@ class Slicer::Walk {
     for (const Write* write : writes) VisitWrite(*write, step, &cell);
     for (const CellId other : cell.overlaps) {
       const std::vector<const Write*>& others = slicer_.writes_.To(other);
-      if (others.size() > kWidestSupport) {
+      if (others.size() > Widest(Role::kSupport)) {
         Gap(step, "before it is written as " + Describe(memory_, other), step.reader);
         continue;
       }
@@ -561,7 +477,7 @@ class Slicer::Walk {
   Memory& memory_;
   const RequestPath& path_;
   const bool takes_whole_;
-  size_t budget_;
+  Budget budget_;
   bool is_cut_ = false;
   bool has_start_up_text_ = false;
   Slice slice_;

@@ -7,13 +7,9 @@
 
 #include <llvm/ADT/MapVector.h>
 
-#include "compiler-pass/analysis/request_path.h"
-#include "compiler-pass/analysis/writes.h"
+#include "compiler-pass/analysis/budget.h"
 
 namespace bastion {
-
-// Which code makes a cell's entries. All code keeps those that are there up to date.
-enum class Tracking : uint8_t { kNone, kAtStartUp, kAlways };
 
 struct Slice {
   llvm::MapVector<CellId, Tracking> cells;
@@ -25,9 +21,8 @@ struct Slice {
   // The calls that hand the value down to the door while they wait, each with its callee.
   llvm::SetVector<std::pair<const llvm::CallBase*, llvm::Function*>> handed_down;
 
-  Reason input;  // The nearest place where a library or the kernel gives the value.
-  Reason gap;    // The nearest place where a change would not be caught.
-  bool is_whole = false;
+  Reason input;               // The nearest place where a library or the kernel gives the value.
+  Reason gap;                 // The nearest place where a change would not be caught.
   bool is_protected = false;  // Somewhere, it would be.
 
   void Add(const Slice& other);

@@ -80,7 +80,8 @@ void NoteStructs(Module& module, const SourceNotes& notes) {
     StructType* first = StructType::getTypeByName(module.getContext(), from);
     StructType* second = StructType::getTypeByName(module.getContext(), to);
     if (first == nullptr || second == nullptr || first->isOpaque() || second->isOpaque()) continue;
-    Append(module, annotation::kStructCasts, {PoisonValue::get(tagged.Of(first)), PoisonValue::get(tagged.Of(second))});
+    Append(module, annotation::kStructCasts,
+           {PoisonValue::get(tagged.Of(first)), PoisonValue::get(tagged.Of(second))});
   }
 }
 

@@ -18,7 +18,8 @@ StringRef SourceName(const StructType& type) {
 }
 
 Type* TaggedStructs::Of(Type* type) {
-  if (type->isArrayTy()) return ArrayType::get(Of(type->getArrayElementType()), type->getArrayNumElements());
+  if (type->isArrayTy())
+    return ArrayType::get(Of(type->getArrayElementType()), type->getArrayNumElements());
   auto* record = dyn_cast<StructType>(type);
   if (record == nullptr || !record->hasName() || record->isOpaque()) return type;
   if (Type* known = tagged_.lookup(type)) return known;
@@ -41,14 +42,17 @@ Constant* TaggedStructs::Retag(Constant* constant) {
   for (Value* operand : expression->operands()) operands.push_back(Retag(cast<Constant>(operand)));
   const auto* address = dyn_cast<GEPOperator>(expression);
   if (address == nullptr) return expression->getWithOperands(operands);
-  return ConstantExpr::getGetElementPtr(Of(address->getSourceElementType()), operands.front(), ArrayRef(operands).drop_front(), address->getNoWrapFlags(), address->getInRange());
+  return ConstantExpr::getGetElementPtr(Of(address->getSourceElementType()), operands.front(),
+                                        ArrayRef(operands).drop_front(), address->getNoWrapFlags(),
+                                        address->getInRange());
 }
 
 AttributeList TaggedStructs::Retag(LLVMContext& context, AttributeList attributes) {
   for (const unsigned index : attributes.indexes()) {
     const Attribute by_value = attributes.getAttributeAtIndex(index, Attribute::ByVal);
     if (by_value.isValid())
-      attributes = attributes.replaceAttributeTypeAtIndex(context, index, Attribute::ByVal, Of(by_value.getValueAsType()));
+      attributes = attributes.replaceAttributeTypeAtIndex(context, index, Attribute::ByVal,
+                                                          Of(by_value.getValueAsType()));
   }
   return attributes;
 }
@@ -57,8 +61,10 @@ void TaggedStructs::Retag(Instruction& instruction) {
   for (Use& operand : instruction.operands()) {
     if (auto* constant = dyn_cast<ConstantExpr>(operand.get())) operand.set(Retag(constant));
   }
-  if (auto* local = dyn_cast<AllocaInst>(&instruction)) local->setAllocatedType(Of(local->getAllocatedType()));
-  if (auto* call = dyn_cast<CallBase>(&instruction)) call->setAttributes(Retag(call->getContext(), call->getAttributes()));
+  if (auto* local = dyn_cast<AllocaInst>(&instruction))
+    local->setAllocatedType(Of(local->getAllocatedType()));
+  if (auto* call = dyn_cast<CallBase>(&instruction))
+    call->setAttributes(Retag(call->getContext(), call->getAttributes()));
   if (auto* address = dyn_cast<GetElementPtrInst>(&instruction)) {
     address->setSourceElementType(Of(address->getSourceElementType()));
     address->setResultElementType(Of(address->getResultElementType()));
@@ -70,7 +76,8 @@ TaggedStructs::TaggedStructs(Module& module) {
   for (GlobalVariable& global : module.globals()) {
     Type* type = Of(global.getValueType());
     if (type != global.getValueType())
-      global.setMetadata(annotation::kTaggedType, MDNode::get(context, ConstantAsMetadata::get(PoisonValue::get(type))));
+      global.setMetadata(annotation::kTaggedType,
+                         MDNode::get(context, ConstantAsMetadata::get(PoisonValue::get(type))));
   }
   for (Function& function : module) {
     function.setAttributes(Retag(context, function.getAttributes()));

@@ -84,7 +84,8 @@ class UpdateWriter {
       runtime_.Call(before_, "__bastion_check_run", {address, update_.selector});
     if (library.keeps_pointers) {
       // The monitor has yet to check what a sensitive call is given.
-      const bool is_door = any_of(plan_.door_calls, [&](const DoorCall& one) { return one.call == &call; });
+      const bool is_door =
+          any_of(plan_.door_calls, [&](const DoorCall& one) { return one.call == &call; });
       Builder& builder = is_door ? after_ : before_;
       runtime_.Call(builder, "__bastion_give_up_run", {address, update_.selector});
       if (length != nullptr) runtime_.Call(builder, "__bastion_give_up", {address, length});
@@ -225,7 +226,8 @@ void GiveUpForeignBlock(CallBase& call, Runtime& runtime) {
 
 void EraseReusedBlocks(Module& module, const Plan& plan, Runtime& runtime) {
   Type* flag = Type::getInt8Ty(module.getContext());
-  auto* was_reset = new GlobalVariable(module, flag, false, GlobalValue::InternalLinkage, Constant::getNullValue(flag), "bastion.pool_was_reset");
+  auto* was_reset = new GlobalVariable(module, flag, false, GlobalValue::InternalLinkage,
+                                       Constant::getNullValue(flag), "bastion.pool_was_reset");
   for (Instruction* reset : plan.pool_resets) {
     Builder builder(reset);
     builder.CreateStore(builder.getInt8(1), was_reset);
@@ -236,7 +238,9 @@ void EraseReusedBlocks(Module& module, const Plan& plan, Runtime& runtime) {
       if (!isa<ReturnInst>(exit)) continue;
       Builder builder(exit);
       MDNode* rarely = MDBuilder(module.getContext()).createUnlikelyBranchWeights();
-      if (!always_reuses) builder.SetInsertPoint(SplitBlockAndInsertIfThen(builder.CreateIsNotNull(builder.CreateLoad(flag, was_reset)), exit, false, rarely));
+      if (!always_reuses)
+        builder.SetInsertPoint(SplitBlockAndInsertIfThen(
+            builder.CreateIsNotNull(builder.CreateLoad(flag, was_reset)), exit, false, rarely));
       runtime.Call(builder, "__bastion_forget", {exit->getOperand(0), pool->getArg(size)});
     }
   }

@@ -16,8 +16,8 @@ inline constexpr llvm::StringLiteral kFunctionTypes = "bastion.function_types";
 inline constexpr uint32_t kGenericType = 1;
 
 // The linker merges structs of the same layout, and drops names. So each gets a tag as its last
-// field, an empty array of arrays of i1 whose length comes from its name. A global cannot change its
-// type, and has metadata with a poison value of the tagged one.
+// field, an empty array of arrays of i1 whose length comes from its name. A global cannot change
+// its type, and has metadata with a poison value of the tagged one.
 inline constexpr uint64_t kTagCount = 1 << 24;
 inline constexpr llvm::StringLiteral kTaggedType = "bastion.type";
 inline bool IsTag(const llvm::Type* type) {

@@ -14,7 +14,9 @@ std::vector<const MDNode*> Entries(const Module& module, StringRef name) {
   return {list->op_begin(), list->op_end()};
 }
 
-bool HasPointer(const Type* type) { return type->isPointerTy() || any_of(type->subtypes(), HasPointer); }
+bool HasPointer(const Type* type) {
+  return type->isPointerTy() || any_of(type->subtypes(), HasPointer);
+}
 
 Type* TypeAt(const MDNode* entry, unsigned operand) {
   return mdconst::extract<Constant>(entry->getOperand(operand))->getType();
@@ -43,7 +45,8 @@ Structs::Structs(const Module& module) : layout_(module.getDataLayout()) {
     // The code of a C++ library's classes is in the module. Every unnamed struct has one name.
     Type* type = TypeAt(entry, 0);
     const StringRef name = type->getStructName();
-    if (name.contains("::") || name.starts_with("class.") || name.starts_with("struct.anon")) continue;
+    if (name.contains("::") || name.starts_with("class.") || name.starts_with("struct.anon"))
+      continue;
     (HasPointer(type) ? system_ : opaque_).insert(type);
   }
   const auto name_at = [](const MDNode* entry, unsigned operand) {
@@ -72,8 +75,10 @@ Structs::Structs(const Module& module) : layout_(module.getDataLayout()) {
   // An object from an earlier release has the same structs with no tags.
   for (const auto& entry : named_) {
     for (Struct one : entry.second) {
-      for (Struct other : FieldCount(one) == one->getNumElements() ? entry.second.getArrayRef() : std::nullopt) {
-        if (FieldCount(other) != other->getNumElements() && SizeOf(one) == SizeOf(other)) casts_.emplace_back(one, other);
+      for (Struct other :
+           FieldCount(one) == one->getNumElements() ? entry.second.getArrayRef() : std::nullopt) {
+        if (FieldCount(other) != other->getNumElements() && SizeOf(one) == SizeOf(other))
+          casts_.emplace_back(one, other);
       }
     }
   }
@@ -103,7 +108,8 @@ Struct Structs::Of(Type* type) {
   }
   Struct same = by_layout_.try_emplace(fields, named).first->second;
   Type* last = FieldCount(named) > 1 ? fields[FieldCount(named) - 1].second : nullptr;
-  if (named->isPacked() && last != nullptr && ElementOf(last)->isIntegerTy(8) && SizeOf(last) < 16) {
+  if (named->isPacked() && last != nullptr && ElementOf(last)->isIntegerTy(8) &&
+      SizeOf(last) < 16) {
     fields.erase(fields.begin() + FieldCount(named) - 1);
     by_layout_.try_emplace(fields, same);
   }

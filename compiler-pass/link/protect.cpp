@@ -23,8 +23,8 @@ void ReportRuntimeError(Module& module, Error error) {
 
 void CountCalls(const Runtime& runtime, facts::CountsT& counts) {
   // The runtime's functions that the paper would count as ctx_write_mem, by how their names start.
-  for (const char* writer :
-       {"ctx_write_mem", "__bastion_track", "__bastion_wrote", "__bastion_stored", "__bastion_copied"})
+  for (const char* writer : {"ctx_write_mem", "__bastion_track", "__bastion_wrote",
+                             "__bastion_stored", "__bastion_copied"})
     counts.write_mem += runtime.Count(writer);
   counts.bind_mem += runtime.Count("ctx_bind_mem");
   counts.bind_const += runtime.Count("ctx_bind_const");
