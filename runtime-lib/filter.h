@@ -59,14 +59,20 @@ static inline INLINE bool is_near_entries(uint64_t address, uint64_t size) {
 // A bit for each of 16 bytes, set where a comparison came out true.
 static inline INLINE uint32_t bits_of(bytes16 mask) { return _mm_movemask_epi8((__m128i)mask); }
 
-// Steps over a page's worth of lines at a time, for as long as none of them has an entry.
-static inline INLINE uint64_t past_empty_pages(uint64_t address, uint64_t end) {
-  for (; end - address >= SHADOW_PAGE_SIZE;
-       address = (address & -SHADOW_LINE_SIZE) + SHADOW_PAGE_SIZE) {
-    const __seg_gs bytes16* lines = AT(bytes16, filter_offset(address));
-    if (bits_of((bytes16)((lines[0] | lines[1] | lines[2] | lines[3]) == 0)) != UINT16_MAX) break;
+// The same as is_near_entries, in longer steps, for a block that may be large.
+static inline INLINE bool may_have_entries(uint64_t address, uint64_t size) {
+  uint64_t offset = filter_offset(address);
+  const uint64_t last = offset + (size >> SHADOW_LINE_SHIFT) + 1;
+#pragma nounroll
+  for (; offset + 32 <= last; offset += 32) {
+    const __seg_gs loose_u64* lines = AT(loose_u64, offset);
+    if ((lines[0] | lines[1] | lines[2] | lines[3]) != 0) return true;
   }
-  return address;
+#pragma nounroll
+  for (; offset <= last; offset += 8) {
+    if (*AT(loose_u64, offset) != 0) return true;
+  }
+  return false;
 }
 
 // The first address from `address` on that may have an entry. It is `end` or more if none does.

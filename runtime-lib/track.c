@@ -195,17 +195,20 @@ OUT_OF_LINE void __bastion_forget(const void* address, uint64_t size) {
   if (UNLIKELY(size > BASTION_LARGEST_TRACKED))
     take_back_pages((uint64_t)address, (uint64_t)address + size);
   if (has_older_host()) bastion_tell_older_host((uint64_t)address, size, true);
-  const uint64_t end = (uint64_t)address + size;
-  const uint64_t first = past_empty_pages((uint64_t)address, end);
-  if (is_near_entries(first, end - first)) forget_range(first, end, false);
+  if (is_near_entries((uint64_t)address, size))
+    forget_range((uint64_t)address, (uint64_t)address + size, false);
 }
 
 // Most blocks are small and lie in one page, where one fill costs less than a look at each line.
+// Most of the others have no entry at all.
 OUT_OF_LINE void bastion_forget_block(uint64_t address, uint64_t size) {
-  if (size > SHADOW_LINE_SIZE || (address ^ (address + size)) >= SHADOW_PAGE_SIZE ||
-      has_older_host()) {
+  if (UNLIKELY(size > BASTION_LARGEST_TRACKED) || has_older_host()) {
     __bastion_forget(REAL(void, address), size);
-  } else if (*AT(loose_u16, filter_offset(address)) != 0) {
+  } else if (size > SHADOW_LINE_SIZE || (address ^ (address + size)) >= SHADOW_PAGE_SIZE) {
+    if (!may_have_entries(address, size)) return;
+    forget_range(address, address + size, false);
+  } else {
+    if (*AT(loose_u16, filter_offset(address)) == 0) return;
     const uint64_t page = find_page(SHADOW_ENTRIES_ROOT, address);
     if (!is_in_use(page)) return;
     UNLOCK_TABLE();

@@ -95,7 +95,7 @@ void AddPluginCalls(Module& module, CallGraph& calls, PointsTo& points_to, Reach
     erase_if(others, take);
 }
 
-std::unique_ptr<facts::ExposedMemoryT> Shape(Memory& memory, CellId id) {
+std::unique_ptr<facts::ExposedMemoryT> ShapeOf(Memory& memory, CellId id) {
   const Cell& cell = memory[id];
   Structs& structs = memory.structs();
   auto exposed = std::make_unique<facts::ExposedMemoryT>();
@@ -157,7 +157,7 @@ void DescribeExposure(Module& module, CallGraph& calls, PointsTo& points_to, con
   for (const CellId id : make_first_range(slice.cells)) {
     const bool is_passed = passed.Has(id) || exports[id].size() > kMostExports;
     if (!memory[id].is_open || (!is_passed && exports[id].empty())) continue;
-    auto exposed = Shape(memory, id);
+    auto exposed = ShapeOf(memory, id);
     exposed->shadow_class = classes.Of(id);
     exposed->is_passed = is_passed;
     if (!is_passed) exposed->exports = exports[id];
