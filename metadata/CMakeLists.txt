@@ -56,6 +56,8 @@ add_library(bastion_metadata STATIC
   analysis/machine_state.cpp
   analysis/offset_tables.cpp
   analysis/pointer_stores.cpp
+  analysis/provenance.cpp
+  analysis/provenance_step.cpp
   analysis/references.cpp
   analysis/stack_moves.cpp
   analysis/unwind_tables.cpp

@@ -45,6 +45,8 @@ const facts::SourceFacts& VerifyFacts(Bytes buffer) {
   for (const facts::ExposedMemory* memory : Items(facts.exposed())) {
     CheckExposed(*memory, Items(facts.exports()).size());
   }
+  for (const uint32_t index : Items(facts.allocators()))
+    RequireInFacts(index < Items(facts.exports()).size());
   return facts;
 }
 

@@ -2,6 +2,7 @@
 // out from the file, and all graphs that hold the module share the answer.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -34,10 +35,10 @@ class LateFacts {
     return *handed_;
   }
 
-  const analysis::PointerStores& pointer_stores() {
-    if (!pointer_stores_)
-      pointer_stores_ = analysis::FindPointerStores(module_.image(), module_.code());
-    return *pointer_stores_;
+  const analysis::PointerStores& pointer_stores(const analysis::Allocators& allocators = {}) {
+    if (!pointer_stores_.contains(allocators))
+      pointer_stores_.emplace(allocators, analysis::FindPointerStores(module_.image(), allocators));
+    return pointer_stores_.at(allocators);
   }
 
   const std::vector<std::string_view>& writing_imports() {
@@ -50,7 +51,7 @@ class LateFacts {
   std::optional<analysis::Landmarks> landmarks_;
   std::optional<analysis::StackMoves> stack_moves_;
   std::optional<std::vector<LinkAddress>> handed_;
-  std::optional<analysis::PointerStores> pointer_stores_;
+  std::map<analysis::Allocators, analysis::PointerStores> pointer_stores_;
   std::optional<std::vector<std::string_view>> writing_imports_;
 };
 

@@ -29,10 +29,16 @@ bool HitsField(PointerStore store, const facts::ExposedMemory& field) {
 }
 
 bool MayWriteField(const PointerStores& code, const facts::ExposedMemory& field) {
+  const bool is_address_taken = std::ranges::any_of(
+      code.added_offsets, [&](int64_t offset) { return HitsField({offset, 1}, field); });
   return std::ranges::any_of(code.stores, [&](PointerStore store) {
     if (HitsField(store, field)) return true;
-    // The code may take the field's address first, and store through that.
-    return store.displacement == 0 && store.size >= field.size() &&
+    // The field may be an array, and the displacement may hold a part of the index, as in a[i - 1].
+    if (store.is_indexed && field.size() > store.size) return true;
+    // The code may keep the field's address somewhere, and store through that.
+    if (is_address_taken && store.displacement >= 0 && store.displacement < field.size())
+      return true;
+    return store.displacement == 0 && store.size > field.size() &&
            std::ranges::any_of(code.added_offsets, [&](int64_t offset) {
              return HitsField({offset, store.size}, field);
            });
@@ -41,8 +47,9 @@ bool MayWriteField(const PointerStores& code, const facts::ExposedMemory& field)
 
 bool MayWriteBuffer(const PointerStores& code, const facts::ExposedMemory& buffer) {
   return std::ranges::any_of(code.stores, [&](PointerStore store) {
-    return store.size == 1 || (buffer.is_text() ? store.displacement == 0
-                                                : store.displacement <= kLargestBufferDisplacement);
+    if (store.size == 1 || store.is_in_buffer) return true;
+    return buffer.is_text() ? store.displacement == 0
+                            : store.displacement <= kLargestBufferDisplacement;
   });
 }
 
@@ -51,6 +58,8 @@ class PluginView {
  public:
   PluginView(const facts::SourceFacts& host, const Module& plugin) : host_(host), plugin_(plugin) {
     for (const auto* name : Items(host.exports())) exports_.insert(TextOf(name));
+    for (const uint32_t index : Items(host.allocators()))
+      allocators_.emplace(TextOf(host.exports()->Get(index)));
     for (const std::string_view name : plugin.SymbolsUsed()) {
       if (exports_.contains(name)) used_exports_.insert(name);
       looks_up_symbols_ |= IsLookupFunction(name) && !IsSystem(plugin.kind());
@@ -72,9 +81,12 @@ class PluginView {
     if (!std::ranges::all_of(plugin_.late().writing_imports(), is_hosts)) return true;
     // A program holds the library variables that it imports among its own data.
     if (NamesVariableOf(memory) && !plugin_.image().interpreter().empty()) return true;
-    const PointerStores& code = plugin_.late().pointer_stores();
+    const PointerStores& code = plugin_.late().pointer_stores(allocators_);
     if (code.is_unbounded) return true;
-    if (Items(memory.offsets()).size() != 0) return MayWriteField(code, memory);
+    const bool is_buffer = Items(memory.offsets()).size() == 0;
+    // A field that is larger than a word is an array.
+    if (code.fills_lent_buffer && (is_buffer || memory.size() > sizeof(void*))) return true;
+    if (!is_buffer) return MayWriteField(code, memory);
     // A buffer may lie anywhere in its variable, so no displacement rules it out.
     return NamesVariableOf(memory) ? !code.stores.empty() : MayWriteBuffer(code, memory);
   }
@@ -92,6 +104,7 @@ class PluginView {
   const Module& plugin_;
   std::unordered_set<std::string_view> exports_;
   std::unordered_set<std::string_view> used_exports_;
+  analysis::Allocators allocators_;
   bool looks_up_symbols_ = false;
 };
 

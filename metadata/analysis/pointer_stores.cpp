@@ -1,196 +1,256 @@
 #include "metadata/analysis/pointer_stores.h"
 
-#include <Zydis/Zydis.h>
-
 #include <algorithm>
 #include <array>
-#include <bitset>
-#include <span>
-#include <vector>
+#include <map>
+#include <optional>
 
-#include "metadata/analysis/code_bytes.h"
-#include "metadata/analysis/instruction.h"
+#include "metadata/analysis/disassembly.h"
+#include "metadata/analysis/provenance_step.h"
+#include "metadata/analysis/references.h"
+#include "metadata/analysis/writing_imports.h"
 
 namespace bastion::analysis {
 namespace {
 
-struct FullInstruction {
-  LinkAddress address;
-  ZydisDecodedInstruction decoded;
-  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> all_operands;
+constexpr std::array kArguments{kRdi, kRsi, kRdx, kRcx, kR8, kR9};
+constexpr size_t kMostSteps = 2'000'000;  // These two bound the time and the memory of a scan.
+constexpr size_t kMostBlocks = 50'000;
 
-  // Implicit ones too, such as the slot that a push fills.
-  std::span<const ZydisDecodedOperand> operands() const {
-    return std::span(all_operands).first(decoded.operand_count);
-  }
-  bool Is(ZydisMnemonic mnemonic) const { return decoded.mnemonic == mnemonic; }
-};
-
-bool IsWrittenOperand(const ZydisDecodedOperand& operand, ZydisOperandType type) {
-  return operand.type == type && (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
-}
-
-ZydisRegister WholeRegisterOf(ZydisRegister part) {
-  return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
-}
-
-bool ChangesRegister(const FullInstruction& instruction, ZydisRegister whole) {
-  return std::ranges::any_of(instruction.operands(), [&](const ZydisDecodedOperand& operand) {
-    return IsWrittenOperand(operand, ZYDIS_OPERAND_TYPE_REGISTER) &&
-           WholeRegisterOf(operand.reg.value) == whole;
-  });
-}
-
-// Adds the stores of one function to those of its module.
-class StoreScan {
+// A data flow over the whole module. A function that is only called directly starts with what its
+// callers pass, and any other with unknown pointers.
+class StoreFinder {
  public:
-  explicit StoreScan(PointerStores& found) : found_(found) {}
+  StoreFinder(const ElfImage& image, const Allocators& allocators)
+      : binary_(image),
+        disassembly_(binary_),
+        references_(FindReferences(binary_, disassembly_)),
+        allocators_(allocators),
+        visited_(binary_.code) {}
 
-  void Scan(const CodeBytes& bytes, LinkRange function) {
-    DecodeFunction(bytes, function);
-    has_frame_pointer_ = KeepsFramePointer();
-    for (const FullInstruction& instruction : instructions_) {
-      // The kernel writes wherever a system call's arguments point.
-      found_.is_unbounded |= instruction.Is(ZYDIS_MNEMONIC_SYSCALL);
-      if (found_.is_unbounded) return;
-      for (const ZydisDecodedOperand& operand : instruction.operands()) {
-        if (IsWrittenOperand(operand, ZYDIS_OPERAND_TYPE_MEMORY)) AddStore(instruction, operand);
-      }
-      AddOffset(instruction);
-      FollowIndexing(instruction);
+  PointerStores Find() && {
+    EnterFromOutside();
+    for (const LinkAddress entry : changed_) entered_.insert(disassembly_.IndexAt(entry));
+    Solve();
+    for (const Body& body : disassembly_.bodies()) {
+      if (!body.is_stub) EnterUnvisited(body.range);
     }
+    // Only the final states count: a pointer may look null on the first round.
+    is_recording_ = true;
+    for (const auto& [address, state] : blocks_) RunBlock(address, state);
+    found_.is_unbounded |= (freed_ & lent_) != 0;
+    found_.fills_lent_buffer = (filled_ & lent_) != 0;
+    if ((lent_ & kFreshBlock) != 0) found_.stores.merge(block_stores_);
+    return found_;
   }
 
  private:
-  void DecodeFunction(const CodeBytes& bytes, LinkRange function) {
-    SumTracker sums;
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    for (LinkAddress at = function.start; function.Contains(at) && bytes.Contains(at);) {
-      const Bytes rest = bytes.From(at);
-      FullInstruction full{at};
-      if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, rest.data(), rest.size(), &full.decoded,
-                                               full.all_operands.data())) ||
-          instructions_.size() == kMostInstructions) {
-        found_.is_unbounded = true;
+  void EnterFromOutside() {
+    const DynamicTables& dynamic = binary_.dynamic;
+    for (const DynamicSymbol& symbol : dynamic.exports) Reach(symbol.address, {});
+    for (const LinkAddress address : dynamic.run_by_loader) Reach(address, {});
+    for (const LinkAddress address : binary_.guessed_pointers) Reach(address, {});
+    for (const LinkAddress address : disassembly_.reached_by_offset()) Reach(address, {});
+    for (const DataPointer& pointer : dynamic.pointers) {
+      if (pointer.import) TakeAddressOf(*pointer.import);
+      if (!pointer.import) Reach(pointer.target, {});
+    }
+    for (const Body& body : disassembly_.bodies()) {
+      for (const Instruction& instruction : body.instructions) {
+        if (instruction.reference == Reference::kAddress) Reach(instruction.target, {});
+        if (const auto address = binary_.CodeAddressIn(instruction)) Reach(*address, {});
+        const Slot* slot = instruction.is_transfer() ? nullptr : binary_.SlotUsedBy(instruction);
+        if (slot != nullptr && slot->kind == Slot::Kind::kImport) TakeAddressOf(slot->import);
+      }
+    }
+  }
+
+  // Calls through a pointer are not followed, so a writer that is called so may write anything.
+  void TakeAddressOf(uint32_t import) {
+    const KnownImport* known = FindKnownImport(binary_.dynamic.imports[import].name);
+    found_.is_unbounded |= known != nullptr && known->writes != Writes::kNothing;
+  }
+
+  // Such as landing pads, where nothing is known of the registers.
+  void EnterUnvisited(LinkRange range) {
+    for (LinkAddress at = range.start; range.Contains(at) && !found_.is_unbounded;) {
+      const Instruction instruction = binary_.InstructionAt(at);
+      if (!visited_.Test(at) && instruction.flow != Flow::kPadding) {
+        ProvenanceState state;
+        state.Set(kRsp, {});
+        Reach(at, state);
+        Solve();
+      }
+      at = instruction.end();
+    }
+  }
+
+  void Reach(LinkAddress address, const ProvenanceState& state) {
+    if (is_recording_ || found_.is_unbounded || !binary_.code.Contains(address)) return;
+    const auto [block, is_new] = blocks_.try_emplace(address, state);
+    if (is_new || block->second.Merge(state)) changed_.insert(address);
+    found_.is_unbounded |= blocks_.size() > kMostBlocks;
+  }
+
+  void Solve() {
+    while (!changed_.empty() && !found_.is_unbounded) {
+      const LinkAddress address = changed_.extract(changed_.begin()).value();
+      RunBlock(address, blocks_.at(address));
+    }
+  }
+
+  // A block that a later jump splits is still run whole from its start, so no path is lost.
+  void RunBlock(LinkAddress at, ProvenanceState state) {
+    const auto body = disassembly_.IndexAt(at);
+    if (!body || disassembly_.bodies()[*body].is_stub) return;
+    while (!found_.is_unbounded) {
+      const Instruction instruction = binary_.InstructionAt(at);
+      visited_.Set(at);
+      // The kernel writes wherever a system call's arguments point.
+      found_.is_unbounded |= ++steps_ > kMostSteps || instruction.flow == Flow::kSyscall ||
+                             instruction.flow == Flow::kInvalid;
+      if (instruction.is_transfer()) Transfer(instruction, *body, state);
+      if (instruction.flow == Flow::kReturn && entered_.contains(body))
+        Lend(state[kRax].origins & kOwnData);
+      if (instruction.flow == Flow::kNext) Record(Step(binary_, at, state));
+      if (instruction.ends_run()) return;
+      at = instruction.end();
+      const bool leaves = !disassembly_.bodies()[*body].range.Contains(at);
+      if (leaves && instruction.flow == Flow::kCall) return;
+      if (leaves || blocks_.contains(at)) {
+        Reach(at, state);
         return;
       }
-      instructions_.push_back(full);
-      Instruction brief = Decode(rest, at);
-      sums.Observe(brief);
-      const bool jumps = brief.flow == Flow::kJump || brief.flow == Flow::kBranch;
-      if (jumps && brief.is_direct() && brief.target <= at && function.Contains(brief.target)) {
-        AddLoop({brief.target, brief.end() - brief.target});
-      } else if (brief.looks_like_switch || (jumps && brief.reference == Reference::kTable)) {
-        AddLoop({function.start, brief.end() - function.start});  // A switch may lead backwards.
+    }
+  }
+
+  void Transfer(const Instruction& instruction, uint32_t body, ProvenanceState& state) {
+    const auto stub =
+        instruction.is_direct() ? binary_.StubJumpAt(instruction.target) : std::nullopt;
+    const Slot* slot = binary_.SlotUsedBy(stub.value_or(instruction));
+    const bool is_call = instruction.flow == Flow::kCall;
+    ProvenanceState after = state;
+    Provenance result;
+    if (slot != nullptr && slot->kind == Slot::Kind::kImport) {
+      result = CallImport(binary_.dynamic.imports[slot->import].name, after);
+    } else if (slot == nullptr && instruction.is_direct()) {
+      Reach(instruction.target, is_call ? EntryState(state) : state);
+      after.ForgetExposedSlots();
+    } else {
+      if (instruction.is_computed_jump()) {
+        for (const LinkAddress label : references_.functions[body].labels) Reach(label, state);
       }
-      at = brief.end();
+      if (!instruction.looks_like_switch && !IsStartUpCode(body)) CallUnknown(after);
     }
-  }
-
-  // Loops come in the order of their ends. Those that overlap count as one.
-  void AddLoop(LinkRange loop) {
-    while (!loops_.empty() && loops_.back().end() > loop.start) {
-      const LinkAddress start = std::min(loop.start, loops_.back().start);
-      loop = {start, loop.end() - start};
-      loops_.pop_back();
+    if (!is_call) return;
+    state = after;
+    for (const Register reg : {kRdi, kRsi, kRdx, kRcx, kR8, kR9, kR10, kR11}) {
+      // GCC keeps values in the registers that it knows a function of its own to leave alone.
+      const bool may_be_kept = slot == nullptr && instruction.is_direct() && !state[reg].is_own();
+      state.Set(reg, may_be_kept ? Either(state[reg], {}) : Provenance());
     }
-    loops_.push_back(loop);
+    state.Set(kRax, result);
   }
 
-  // Whether rbp is set from rsp, and otherwise only restored.
-  bool KeepsFramePointer() const {
-    bool is_set = false;
-    for (const FullInstruction& instruction : instructions_) {
-      if (!ChangesRegister(instruction, ZYDIS_REGISTER_RBP) || instruction.Is(ZYDIS_MNEMONIC_POP) ||
-          instruction.Is(ZYDIS_MNEMONIC_LEAVE)) {
-        continue;
-      }
-      const ZydisDecodedOperand& source = instruction.all_operands[1];
-      is_set = instruction.Is(ZYDIS_MNEMONIC_MOV) && source.type == ZYDIS_OPERAND_TYPE_REGISTER &&
-               source.reg.value == ZYDIS_REGISTER_RSP;
-      if (!is_set) return false;
+  // GCC's start files hand an empty table in every module's data to the transactional memory
+  // library.
+  bool IsStartUpCode(uint32_t body) const {
+    return std::ranges::any_of(
+        disassembly_.bodies()[body].instructions, [&](const Instruction& each) {
+          const Slot* slot = binary_.SlotUsedBy(each);
+          return slot != nullptr && slot->kind == Slot::Kind::kImport &&
+                 binary_.dynamic.imports[slot->import].name.ends_with("registerTMCloneTable");
+        });
+  }
+
+  static ProvenanceState EntryState(const ProvenanceState& caller) {
+    ProvenanceState entry;
+    for (const Register reg : kArguments)
+      entry.Set(reg, caller[reg].is_in_frame ? Moved(caller[reg]) : caller[reg]);
+    return entry;
+  }
+
+  void CallUnknown(ProvenanceState& state) {
+    for (const Register reg : kArguments) Lend(state[reg].origins);
+    state.ForgetExposedSlots();
+  }
+
+  // Returns the result of the call.
+  Provenance CallImport(std::string_view name, ProvenanceState& state) {
+    const Provenance fresh{.origins = kFreshBlock};
+    if (allocators_.contains(name)) return fresh;
+    const KnownImport* known = FindKnownImport(name);
+    if (known == nullptr) {
+      CallUnknown(state);
+      return {};
     }
-    return is_set;
-  }
-
-  bool IsOwnBase(ZydisRegister base) const {
-    return base == ZYDIS_REGISTER_NONE || base == ZYDIS_REGISTER_RIP ||
-           base == ZYDIS_REGISTER_RSP || (base == ZYDIS_REGISTER_RBP && has_frame_pointer_);
-  }
-
-  // Whether the store's pointer may differ from one round of a loop to the next.
-  bool StepsInLoop(const FullInstruction& store, ZydisRegister base) const {
-    const auto loop =
-        std::ranges::find_if(loops_, [&](LinkRange each) { return each.Contains(store.address); });
-    return loop != loops_.end() &&
-           std::ranges::any_of(instructions_, [&](const FullInstruction& each) {
-             return loop->Contains(each.address) && ChangesRegister(each, base);
-           });
-  }
-
-  void AddStore(const FullInstruction& instruction, const ZydisDecodedOperand& operand) {
-    const auto& place = operand.mem;
-    // fs leads to thread-local variables, and gs to the shadow table.
-    if (place.segment == ZYDIS_REGISTER_FS || place.segment == ZYDIS_REGISTER_GS) return;
-    const bool is_indexed = place.index != ZYDIS_REGISTER_NONE;
-    if (!is_indexed && IsOwnBase(place.base)) return;
-    found_.is_unbounded |= is_indexed ||
-                           instruction.decoded.meta.category == ZYDIS_CATEGORY_STRINGOP ||
-                           indexed_[place.base] || StepsInLoop(instruction, place.base);
-    found_.stores.insert({place.disp.value, static_cast<uint32_t>(operand.size / 8)});
-  }
-
-  void AddOffset(const FullInstruction& instruction) {
-    const ZydisDecodedOperand& target = instruction.all_operands[0];
-    const ZydisDecodedOperand& source = instruction.all_operands[1];
-    if (instruction.operands().empty() || target.size != kPointerBits) return;
-    if (target.type == ZYDIS_OPERAND_TYPE_REGISTER && IsOwnBase(target.reg.value)) return;
-    if (instruction.Is(ZYDIS_MNEMONIC_LEA) && !IsOwnBase(source.mem.base)) {
-      found_.added_offsets.insert(source.mem.disp.value);
-    } else if (instruction.Is(ZYDIS_MNEMONIC_ADD) && source.type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
-      found_.added_offsets.insert(source.imm.value.s);
-    } else if (instruction.Is(ZYDIS_MNEMONIC_SUB) && source.type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
-      found_.added_offsets.insert(-source.imm.value.s);
+    const Provenance target = state[kRdi];
+    if (known->writes == Writes::kText) {
+      Record(Write{target, 1, {}, true});
+    } else if (known->writes == Writes::kBytes) {
+      const auto length = LengthOf(state[kRdx]);
+      Record(Write{target, length, {}, true});
+      if (length) state.Store(target, *length, {});
+      if (!length) state.ForgetExposedSlots();
+    } else if (known->writes == Writes::kFrees && is_recording_ && !target.is_constant()) {
+      // The entries of a block would outlast it, and meet its next user's data.
+      found_.is_unbounded |= !target.is_own();
+      freed_ |= target.origins;
     }
+    if (known->returns == Returns::kFreshBlock) return fresh;
+    if (known->returns == Returns::kTarget) return target;
+    return known->returns == Returns::kInTarget && target.is_own() ? Moved(target) : Provenance();
   }
 
-  // Unoptimised code adds an index to its pointer first, and then makes a plain store.
-  void FollowIndexing(const FullInstruction& instruction) {
-    const ZydisDecodedOperand& target = instruction.all_operands[0];
-    const ZydisDecodedOperand& source = instruction.all_operands[1];
-    if (instruction.operands().size() < 2 || !IsWrittenOperand(target, ZYDIS_OPERAND_TYPE_REGISTER))
+  void Record(const StepResult& step) {
+    if (step.write) Record(*step.write);
+    if (step.added_offset && is_recording_) found_.added_offsets.insert(*step.added_offset);
+  }
+
+  void Record(const Write& write) {
+    if (!is_recording_) return;
+    const Provenance& address = write.address;
+    const bool is_bounded = write.size && !address.varies && !address.is_scaled;
+    const PointerStore store{address.offset, static_cast<uint32_t>(write.size.value_or(0)),
+                             write.is_in_buffer, address.is_indexed};
+    if (!address.is_own()) {
+      Lend(write.value.origins & ~kFreshBlock);
+      found_.is_unbounded |= !is_bounded;
+      found_.stores.insert(store);
       return;
-    const ZydisRegister whole = WholeRegisterOf(target.reg.value);
-    if (instruction.Is(ZYDIS_MNEMONIC_LEA)) {
-      indexed_[whole] = source.mem.index != ZYDIS_REGISTER_NONE || indexed_[source.mem.base];
-    } else if (instruction.Is(ZYDIS_MNEMONIC_ADD) || instruction.Is(ZYDIS_MNEMONIC_SUB)) {
-      if (source.type != ZYDIS_OPERAND_TYPE_IMMEDIATE) indexed_.set(whole);
-    } else if (instruction.Is(ZYDIS_MNEMONIC_MOV)) {
-      indexed_[whole] = source.type == ZYDIS_OPERAND_TYPE_REGISTER && indexed_[source.reg.value];
     }
+    if (write.is_in_buffer || !is_bounded) filled_ |= address.origins;
+    if ((address.origins & kFreshBlock) != 0 && is_bounded) block_stores_.insert(store);
   }
 
-  static constexpr size_t kMostInstructions = 20'000;  // Bounds the time and memory of a scan.
-  static constexpr unsigned kPointerBits = 64;
+  void Lend(uint8_t origins) {
+    if (is_recording_) lent_ |= origins;
+  }
 
-  PointerStores& found_;
-  std::vector<FullInstruction> instructions_;
-  std::vector<LinkRange> loops_;
-  bool has_frame_pointer_ = false;
-  std::bitset<ZYDIS_REGISTER_MAX_VALUE + 1> indexed_;  // Registers that hold a sum of two values.
+  const Binary binary_;
+  const Disassembly disassembly_;
+  const References references_;
+  const Allocators& allocators_;
+
+  std::map<LinkAddress, ProvenanceState> blocks_;
+  std::set<LinkAddress> changed_;
+  std::set<std::optional<uint32_t>> entered_;  // The functions that other modules may call.
+  CodeBitmap visited_;
+  size_t steps_ = 0;
+  bool is_recording_ = false;
+
+  PointerStores found_;
+  // The origins of the own memory that other modules are given, that is filled and that is freed.
+  uint8_t lent_ = 0;
+  uint8_t filled_ = 0;
+  uint8_t freed_ = 0;
+  std::set<PointerStore> block_stores_;
 };
 
 }  // namespace
 
-PointerStores FindPointerStores(const ElfImage& image, const CodeMap& code) {
-  const CodeBytes bytes(image);
-  PointerStores found;
-  for (FunctionIndex function = 0; function < code.functions().size() && !found.is_unbounded;
-       ++function) {
-    StoreScan(found).Scan(bytes, code.RangeOf(function));
-  }
-  return found;
+PointerStores FindPointerStores(const ElfImage& image, const Allocators& allocators) {
+  return StoreFinder(image, allocators).Find();
 }
 
 }  // namespace bastion::analysis

@@ -1,18 +1,23 @@
-// The stores that a module's machine code makes through pointers, and so perhaps into the memory of
-// another module. Stores to its own stack, data and thread-local variables are left out.
+// The writes that a module's machine code makes, or has the C library make, through pointers that
+// may lead into another module's memory. Writes to its own stack, data and fresh blocks are left
+// out. A pointer that it loads from anywhere but its own frame may lead anywhere.
 #pragma once
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <set>
+#include <string>
 
-#include "metadata/code_map.h"
+#include "metadata/elf_image.h"
 
 namespace bastion::analysis {
 
 struct PointerStore {
   int64_t displacement;  // From the pointer.
   uint32_t size;
+  bool is_in_buffer = false;  // Its displacement rules out no buffer.
+  bool is_indexed = false;    // It goes to any element of an array.
 
   auto operator<=>(const PointerStore&) const = default;
 };
@@ -20,11 +25,17 @@ struct PointerStore {
 struct PointerStores {
   // Some store may land at any distance from its pointer. The sets below are then incomplete.
   bool is_unbounded = false;
+  // It fills a buffer of its own that it also lends out, and that may so have gained entries.
+  bool fills_lent_buffer = false;
   std::set<PointerStore> stores;
   // The constants that the code adds to what may be a pointer, as in taking a field's address.
   std::set<int64_t> added_offsets;
 };
 
-PointerStores FindPointerStores(const ElfImage& image, const CodeMap& code);  // Throws Error.
+// The names of imports that return a fresh block, besides those of the C library.
+using Allocators = std::set<std::string, std::less<>>;
+
+// Throws Error.
+PointerStores FindPointerStores(const ElfImage& image, const Allocators& allocators);
 
 }  // namespace bastion::analysis

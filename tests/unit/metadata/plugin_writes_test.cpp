@@ -10,10 +10,12 @@ namespace {
 constexpr std::string_view kPluginHeader = R"(
   #include <dlfcn.h>
   #include <stdio.h>
+  #include <stdlib.h>
   #include <string.h>
   struct conf { long first; long requests; int mode; int spare[61]; long last; };
   extern int exported_uid;
   int *find_gid(void);
+  void *pool_alloc(long size);
 )";
 
 enum ExposedClass : uint8_t { kMode = 1, kText, kAddress, kUid, kGid };
@@ -23,7 +25,8 @@ class PluginWrites : public Workshop {
   static facts::SourceFactsT HostFacts() {
     facts::SourceFactsT facts;
     facts.entries_version = SHADOW_ENTRIES_VERSION;
-    facts.exports = {"exported_uid", "find_gid"};
+    facts.exports = {"exported_uid", "find_gid", "pool_alloc"};
+    facts.allocators = {2};
     const auto expose = [&](facts::ExposedMemoryT memory) {
       facts.exposed.push_back(std::make_unique<facts::ExposedMemoryT>(std::move(memory)));
     };
@@ -86,10 +89,31 @@ TEST_F(PluginWrites, FieldMayBeWrittenThroughItsAddress) {
 
 TEST_F(PluginWrites, LoopsIndicesAndLibrariesWriteAllThatIsReached) {
   for (const char* code :
-       {"void run(long *p, long i) { p[i] = 1; }", "void run(long *p) { while (*p) *p++ = 1; }",
-        "void run(char *to, char *from) { strcpy(to, from); }"}) {
+       {"void run(char *p, long i) { p[i] = 1; }", "void run(long *p) { while (*p) *p++ = 1; }",
+        "void run(char *to, char *from, long n) { memcpy(to, from, n); }",
+        "void run(char *p) { free(p); }", "void run(char *p) { fgets(p, 9, stdin); }",
+        "void *run(void) { return strcpy; }"}) {
     EXPECT_EQ(Doubted(code), "mode text address") << code;
     EXPECT_EQ(Doubted(code, "-O0"), "mode text address") << code;
+  }
+}
+
+TEST_F(PluginWrites, TextAndElementsMissOtherFields) {
+  for (const char* level : {"-O0", "-O2"}) {
+    EXPECT_EQ(Doubted("void run(char *to, char *s) { strcpy(to, s); }", level), "text address");
+    EXPECT_EQ(Doubted("void run(long *p, long i) { p[i] = 1; }", level), "text address");
+    EXPECT_EQ(Doubted("void run(struct conf *c, long i) { c[i].mode = 1; }", level),
+              "mode text address");
+  }
+}
+
+TEST_F(PluginWrites, FreshBlockIsItsOwnUntilItIsLent) {
+  const std::string fill =
+      "void run(char *s, long n, void (*use)(char *)) {"
+      "  char *p = pool_alloc(n); memcpy(p, s, n); ";
+  for (const char* level : {"-O0", "-O2"}) {
+    EXPECT_EQ(Doubted(fill + "puts(p); }", level), "");
+    EXPECT_EQ(Doubted(fill + "use(p); }", level), "text address");
   }
 }
 
