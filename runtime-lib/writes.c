@@ -49,6 +49,11 @@ OUT_OF_LINE void __bastion_wrote(const void* address, uint64_t size, uint64_t se
   if (!is_plainly_intact(at, size)) refresh(at, at + size, selector);
 }
 
+// A function of its own, so that the usual answer needs no register saved for it.
+SMALL_CALL static void refresh_stored(uint64_t address, uint64_t size) {
+  refresh(address, address + size, any_escaped());
+}
+
 OUT_OF_LINE void __bastion_stored(const void* address, uint64_t size) {
   if (!table_exists()) return;
   const uint64_t at = (uint64_t)address;
@@ -56,7 +61,7 @@ OUT_OF_LINE void __bastion_stored(const void* address, uint64_t size) {
   const uint64_t classes = value_offset(at) + SHADOW_PAGE_SIZE;
   // The classes before the last are loaded too, and shifted out. They lie in the leaf.
   if (*AT(loose_u64, classes + size - sizeof(uint64_t)) >> (-size * 8 % 64) != 0)
-    refresh(at, at + size, any_escaped());
+    refresh_stored(at, size);
 }
 
 OUT_OF_LINE void __bastion_wrote_run(const void* address, uint64_t selector) {

@@ -21,6 +21,15 @@ constexpr uint64_t kAbandonedStack = 256 << 10;
 constexpr uint64_t kSavedRegistersField = 16;
 constexpr uint64_t kSavedRegistersSize = 48;
 
+// A write to a variable that shares a line with a tracked one would always pass the filter.
+void SetApart(GlobalVariable& global) {
+  if (global.hasSection() || global.hasComdat() || !global.isStrongDefinitionForLinker() ||
+      global.hasCommonLinkage() || global.isConstant()) {
+    return;
+  }
+  global.setSection(global.getInitializer()->isNullValue() ? ".bss.bastion" : ".data.bastion");
+}
+
 class OriginWriter {
  public:
   OriginWriter(Module& module, const Plan& plan, Runtime& runtime)
@@ -252,9 +261,11 @@ class OriginWriter {
     Value* is_first = builder.CreateIsNotNull(
         runtime_.Call(builder, "__bastion_start", {uint64_t{plan_.keeps_entries}}));
     builder.SetInsertPoint(SplitBlockAndInsertIfThen(is_first, builder.CreateRetVoid(), false));
-    for (const Origin* origin : globals)
+    for (const Origin* origin : globals) {
+      SetApart(*cast<GlobalVariable>(origin->cell->site));
       Track(builder, *origin, origin->cell->site,
             builder.getInt64(layout_.getTypeAllocSize(origin->cell->type)));
+    }
     for (GlobalVariable* global : plan_.shown_to_host)
       runtime_.Call(
           builder, "__bastion_wrote",
