@@ -86,5 +86,10 @@ ROWS = [
     Row(overflow_from_field, "large-overflow-from-field", "overflow"),
     Row(overflow_on_heap, "large-overflow-on-heap", "overflow"),
     Row(use_after_free, "large-use-after-free", "use after free"),
-    Row(write_within_class, "large-write-within-class", "write within a class"),
+    Row(
+        write_within_class,
+        "large-write-within-class",
+        "write within a class",
+        gap="the program itself makes the write, by code that may write that class",
+    ),
 ]
