@@ -19,6 +19,19 @@ constexpr uint8_t kDeepestSupport = 2;
 constexpr size_t kMostSteps = 6000;
 constexpr unsigned kArgumentRegisters = 6;
 
+// The size of a variable, or of a block whose allocation states it. Otherwise 0.
+uint64_t KnownSize(Memory& memory, const Cell& cell) {
+  if (cell.type != nullptr) return memory.structs().SizeOf(cell.type);
+  if (cell.kind != Cell::kBlock) return 0;
+  const auto& call = cast<CallBase>(*cell.site);
+  if (cell.library == nullptr) {
+    const auto* size = dyn_cast<ConstantInt>(call.getArgOperand(cell.size_parameter));
+    return size != nullptr ? size->getLimitedValue() : 0;
+  }
+  const std::optional<Extent>& block = cell.library->model->block;
+  return block ? SpanOf(call, {Effect::kOutput, kResult, *block}).size.value_or(0) : 0;
+}
+
 }  // namespace
 
 class Slicer::Walk {
@@ -440,7 +453,7 @@ class Slicer::Walk {
       slice_.is_protected |= step.role != Role::kSupport && step.role != Role::kKey;
       if (cell.kind == Cell::kField) VisitField(step, cell);
     }
-    if (cell.type != nullptr && memory_.structs().SizeOf(cell.type) > BASTION_LARGEST_TRACKED)
+    if (KnownSize(memory_, cell) > BASTION_LARGEST_TRACKED)
       Gap(step, "in " + Describe(memory_, step.cell) + ", which is too large", step.reader);
     if (tracking != Tracking::kAlways) {
       Cut(step,
