@@ -15,6 +15,8 @@ namespace {
 
 using namespace llvm;
 
+constexpr size_t kMostRivals = 8;
+
 // dlopen(NULL) gives the program itself, and loads nothing that the monitor would notice.
 bool OpensItself(const Module& module) {
   const Function* open = module.getFunction("dlopen");
@@ -52,6 +54,15 @@ bool KeepsPointers(StringRef name) {
          any_of(kKeepers, [&](const char* keeper) { return name.starts_with(keeper); });
 }
 
+// Without its model, memory that a function frees has to be given up.
+void DropModel(LibraryCall& library) {
+  if (!library.model) return;
+  library.keeps_pointers |= any_of(library.model->effects, [](const Effect& effect) {
+    return effect.kind == Effect::kRelease || effect.kind == Effect::kResize;
+  });
+  library.model.reset();
+}
+
 }  // namespace
 
 // The linker runs on the C library that the program will use, and so can ask it what it defines.
@@ -79,6 +90,11 @@ CallGraph::CallGraph(Module& module, World world) : module_(module), world_(worl
     if (!callees.own.empty() || !callees.library.empty() || callees.may_be_plugin) continue;
     callees.may_be_plugin = has_plugins_;
     if (!has_plugins_) AddLibraryCall(*call, nullptr, "");
+  }
+  for (LibraryCall& library : library_calls_) {
+    const auto& own = callees_[library.call].own;
+    if (library.declaration == nullptr && own.size() <= kMostRivals)
+      library.rivals.assign(own.begin(), own.end());
   }
   for (const Function& function : module) {
     if (function.isDeclarationForLinker()) continue;
@@ -171,10 +187,13 @@ void CallGraph::FollowLookup(CallBase& lookup) {
   const auto reach = [&](CallBase& call, StringRef known) {
     if (name.empty()) open_lookup_types_.insert(CallTypes::OfSite(call));
     Callees& callees = callees_[&call];
-    if (!callees.looked_up.insert(known.str()).second) return;
+    callees.looked_up.insert(known.str());
+    if (!reached_.insert({&call, name, known.empty(), is_in_plugin}).second) return;
     // The monitor sees a plugin come in, but not a handle for what is loaded already.
     callees.may_be_plugin |= is_in_plugin;
-    if (!is_in_plugin || !KeepsPointers(known)) AddLibraryCall(call, nullptr, known);
+    if (is_in_plugin && KeepsPointers(known)) return;
+    AddLibraryCall(call, nullptr, name);
+    if (known.empty()) DropModel(library_calls_.back());
   };
   bool is_stored = false;
   SmallSetVector<Value*, 8> copies;

@@ -32,6 +32,8 @@ struct LibraryCall {
   bool follows_pointers = true;  // It may write through those that it finds in its arguments.
   // It cannot know the program's own structs, and so takes a pointer to one as a mere handle.
   bool is_system = false;
+  // The program's own functions that a call through a pointer may run instead, if they are few.
+  std::vector<llvm::Function*> rivals;
 };
 
 struct Callees {
@@ -90,6 +92,9 @@ class CallGraph {
   std::set<TypeId> open_lookup_types_;
   bool has_plugins_ = false;
   bool has_host_ = false;
+  // The calls that a lookup has reached: its name, whether that is in doubt, and whether it is of a
+  // plugin.
+  std::set<std::tuple<const llvm::CallBase*, llvm::StringRef, bool, bool>> reached_;
 };
 
 }  // namespace bastion

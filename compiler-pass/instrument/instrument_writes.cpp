@@ -80,6 +80,10 @@ class UpdateWriter {
                         ? call.getArgOperand(write_.position + 1)
                         : nullptr;
     Value* address = IfCalled(before_, library, write_.address);
+    if (length != nullptr && address != write_.address) {
+      length = before_.CreateSelect(before_.CreateIsNull(address),
+                                    Constant::getNullValue(length->getType()), length);
+    }
     if (update_.checks_first)
       runtime_.Call(before_, "__bastion_check_run", {address, update_.selector});
     if (library.keeps_pointers) {

@@ -19,6 +19,8 @@ Value* OnlyIf(Builder& builder, Value* condition, Value* address) {
 
 Value* IfCalled(Builder& builder, const LibraryCall& library, Value* address) {
   CallBase& call = *library.call;
+  for (Function* rival : library.rivals)
+    address = OnlyIf(builder, builder.CreateICmpNE(call.getCalledOperand(), rival), address);
   if (!IsIndirect(call) || library.declaration == nullptr) return address;
   return OnlyIf(builder, builder.CreateICmpEQ(call.getCalledOperand(), library.declaration),
                 address);
