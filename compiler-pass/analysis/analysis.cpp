@@ -18,6 +18,20 @@ namespace {
 
 using namespace llvm;
 
+// The cells that are nearest to some call come first, and so get classes of their own.
+Slice Join(const std::vector<SlicedLevel>& levels) {
+  std::vector<std::pair<size_t, CellId>> ranked;
+  for (const SlicedLevel& level : levels) {
+    for (const auto& [rank, cell] : enumerate(level.slice.cells))
+      ranked.emplace_back(rank, cell.first);
+  }
+  llvm::sort(ranked);
+  Slice whole;
+  for (const CellId id : make_second_range(ranked)) whole.cells.insert({id, Tracking::kNone});
+  for (const SlicedLevel& level : levels) whole.Add(level.slice);
+  return whole;
+}
+
 // Returns the cells that the checks may read.
 DenseSet<CellId> PlanChecks(PointsTo& points_to, const Slice& slice, const Classes& classes,
                             bool may_need_entries, Plan& plan) {
@@ -86,8 +100,7 @@ Plan Analysis::MakePlan(bool tracks_files, facts::SourceFactsT& facts) {
   const RequestPath request_path(module_, calls_);
   Slicer slicer(calls_, points_to_, *writes_, request_path);
   GradedCalls graded = GradeDoorCalls(module_, calls_, points_to_, slicer, tracks_files);
-  Slice whole;
-  for (const SlicedLevel& level : graded.levels) whole.Add(level.slice);
+  Slice whole = Join(graded.levels);
 
   const Function* release = module_.getFunction("free");
   Classes classes(points_to_.memory(), whole, release == nullptr || release->isDeclaration());

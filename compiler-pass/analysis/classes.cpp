@@ -32,13 +32,17 @@ std::pair<uint8_t, uint8_t> KindOf(Memory& memory, const Cell& cell, bool blocks
 
 }  // namespace
 
-// A kind that runs out of classes uses them again, which only blurs what a report blames.
+// Cells that share a class share blame and doubt. So a kind that runs out of classes uses only its
+// last quarter again, and the first cells keep theirs to themselves.
 Classes::Classes(Memory& memory, const Slice& slice, bool blocks_are_mallocs)
     : memory_(memory), slice_(slice) {
   std::map<uint8_t, unsigned> counts;
   for (const auto& [id, tracking] : slice.cells) {
     const auto [first, end] = KindOf(memory, memory[id], blocks_are_mallocs);
-    classes_[id] = first + (counts[first]++ % (end - first));
+    const unsigned shared = (end - first) / 4;
+    const unsigned alone = end - first - shared;
+    const unsigned index = counts[first]++;
+    classes_[id] = first + (index < alone ? index : alone + ((index - alone) % shared));
     for (Struct view : memory[id].views) {
       for (const CellId leaf : memory.LeavesOf(view)) beneath_[leaf].push_back(classes_[id]);
     }

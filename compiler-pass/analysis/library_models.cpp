@@ -243,7 +243,11 @@ class Table {
     const Effect sorts{Effect::kReorder, 0, Product(1, 2)};
     Add("qsort", {.effects = {sorts}, .callback = Callback{3, {0, 0}}});
     Add("qsort_r", {.effects = {sorts}, .callback = Callback{3, {0, 0, 4}}});
-    Add("bsearch", {.result = Into(1), .callback = Callback{4, {0, 1}}});
+    Add("bsearch lfind", {.result = Into(1), .callback = Callback{4, {0, 1}}});
+    Add("lsearch", {.effects = {Out(kResult, Count(3), Library()), Out(2, kWord)},
+                    .result = Into(1),
+                    .send = Send{0},
+                    .callback = Callback{4, {0, 1}}});
   }
 
   llvm::StringMap<Model> models_;
