@@ -128,6 +128,7 @@ void PointsTo::AddCopy(std::pair<NodeId, Span> to, std::pair<NodeId, Span> from)
     const auto on_struct = [=, this](Struct type) {
       if (!is_whole(type, span)) return memory_.TouchThrough(type, place, span, take);
       if (!seen->types.insert(type)) return;
+      // NOLINTNEXTLINE(modernize-loop-convert): it may grow on the way.
       for (size_t i = 0; i < seen->targets.size(); ++i) lay(seen->targets[i], type);
     };
     Struct declared = memory_[CellAt(place)].declared;
@@ -138,6 +139,7 @@ void PointsTo::AddCopy(std::pair<NodeId, Span> to, std::pair<NodeId, Span> from)
   graph_.Watch(to.first, [=, this, span = to.second](PlaceId place) {
     if (place == kConstantPlace) return;
     seen->targets.push_back(place);
+    // NOLINTNEXTLINE(modernize-loop-convert): it may grow on the way.
     for (size_t i = 0; i < seen->types.size(); ++i) lay(place, seen->types[i]);
     if (place == kWidePlace) memory_.PoolAll(moved);
     if (place < kFirstPlace) return memory_.EscapeAll(moved);

@@ -196,6 +196,7 @@ void Memory::View(PlaceId place, Struct type, size_t targets) {
   cell.has_irregular_view |= !is_regular;
   if (!cell.views.insert(type)) return;
   auto& watchers = view_watchers_[id];
+  // NOLINTNEXTLINE(modernize-loop-convert): it may grow on the way.
   for (size_t i = 0, count = watchers.size(); i < count; ++i) watchers[i](type);
 }
 

@@ -68,6 +68,7 @@ RequestPath::RequestPath(Module& module, CallGraph& calls) {
     const bool is_callback = calls.IsCalledFromOutside(function) && function.hasAddressTaken();
     if (is_callback && calls.CallersOf(function).empty()) functions_.insert(&function);
   }
+  // NOLINTNEXTLINE(modernize-loop-convert): it may grow on the way.
   for (size_t i = 0; i < functions_.size(); ++i) {
     for (const BasicBlock& block : *functions_[i]) add_calls_in(block);
   }

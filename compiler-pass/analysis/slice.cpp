@@ -16,7 +16,7 @@ namespace {
 using namespace llvm;
 
 constexpr uint8_t kDeepestSupport = 2;
-constexpr size_t kMostSteps = 6000;
+constexpr size_t kLongestWalk = 6000;
 constexpr unsigned kArgumentRegisters = 6;
 
 // The size of a variable, or of a block whose allocation states it. Otherwise 0.
@@ -100,7 +100,7 @@ class Slicer::Walk {
     for (size_t steps = 0; !pending_.empty() && !(takes_whole_ && IsCut()); ++steps) {
       Step step = pending_.front();
       pending_.pop_front();
-      if (steps > kMostSteps && step.role != Role::kDistant) {
+      if (steps > kLongestWalk && step.role != Role::kDistant) {
         Gap(step, "before a long chain of code", step.value);
         continue;
       }

@@ -143,7 +143,7 @@ void MergeInto(Function& kept, Function& copy) {
 Clones CloneHelpers(Module& module) { return Cloner().Run(module); }
 
 // Callees are merged first, so that two callers are alike if they then call the same functions.
-void MergeClones(const Clones& clones, DenseSet<const Function*> changed) {
+void MergeClones(const Clones& clones, const DenseSet<const Function*>& changed) {
   const auto calls_the_same = [](const Function& one, const Function& other) {
     return all_of(zip_equal(instructions(one), instructions(other)), [](const auto& pair) {
       const auto* call = dyn_cast<CallBase>(&std::get<0>(pair));

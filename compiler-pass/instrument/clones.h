@@ -14,6 +14,6 @@ using Clones = llvm::MapVector<llvm::Function*, llvm::Function*>;
 Clones CloneHelpers(llvm::Module& module);
 
 // Of a function's copies that did not need changing, keeps only one.
-void MergeClones(const Clones& clones, llvm::DenseSet<const llvm::Function*> changed);
+void MergeClones(const Clones& clones, const llvm::DenseSet<const llvm::Function*>& changed);
 
 }  // namespace bastion

@@ -62,6 +62,7 @@ bool MayCallBefore(const Use& use) {
   };
   if (user == use.get()) return false;
   if (calls_up_to(*user->getParent(), user->getPrevNode())) return true;
+  // NOLINTNEXTLINE(modernize-loop-convert): it may grow on the way.
   for (size_t i = 0; i < blocks.size(); ++i) {
     if (calls_up_to(*blocks[i], &blocks[i]->back())) return true;
   }
