@@ -12,7 +12,7 @@
 namespace bastion::analysis {
 namespace {
 
-constexpr int64_t kSlotSize = 8;
+constexpr int64_t kPushedSize = 8;
 
 uint8_t NumberOf(ZydisRegister part) {
   const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
@@ -37,8 +37,8 @@ class Stepper {
   StepResult Run() && {
     if (decoded_.mnemonic == ZYDIS_MNEMONIC_PUSH) {
       const Provenance value = Read(operands_[0]);
-      state_.Set(kRsp, Sum(state_[kRsp], Provenance::Constant(-kSlotSize)));
-      state_.Store(state_[kRsp], kSlotSize, value);
+      state_.Set(kRsp, Sum(state_[kRsp], Provenance::Constant(-kPushedSize)));
+      state_.Store(state_[kRsp], kPushedSize, value);
     } else if (decoded_.mnemonic == ZYDIS_MNEMONIC_POP) {
       Assign(operands_[0], Pop());
     } else if (decoded_.mnemonic == ZYDIS_MNEMONIC_LEAVE) {
@@ -56,8 +56,8 @@ class Stepper {
 
  private:
   Provenance Pop() {
-    const Provenance value = state_.Load(state_[kRsp], kSlotSize);
-    state_.Set(kRsp, Sum(state_[kRsp], Provenance::Constant(kSlotSize)));
+    const Provenance value = state_.Load(state_[kRsp], kPushedSize);
+    state_.Set(kRsp, Sum(state_[kRsp], Provenance::Constant(kPushedSize)));
     return value;
   }
 
@@ -118,7 +118,7 @@ class Stepper {
 
   Provenance NoteOffset(const Provenance& value) {
     if (!value.is_own() && value.origins != 0 && !value.varies &&
-        operands_[0].size == kSlotSize * 8)
+        operands_[0].size == kPushedSize * 8)
       result_.added_offset = value.offset;
     return value;
   }
@@ -155,7 +155,7 @@ class Stepper {
 
   void Assign(const ZydisDecodedOperand& operand, Provenance value) {
     const uint32_t size = operand.size / 8;
-    if (size < kSlotSize && value.is_own()) value = Moved({});
+    if (size < kPushedSize && value.is_own()) value = Moved({});
     if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY) {
       const Provenance address = AddressOf(operand);
       const bool was_advanced = !address.is_own() && address.offset != operand.mem.disp.value;
