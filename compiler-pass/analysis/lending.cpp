@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Demangle/Demangle.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 
@@ -11,6 +12,19 @@ namespace bastion {
 namespace {
 
 using namespace llvm;
+
+// Assembly that is not volatile and does not clobber memory writes only its outputs, which come
+// first among its operands.
+bool IsOnlyReadByAssembly(const CallBase& call, unsigned position) {
+  const auto* code = dyn_cast<InlineAsm>(call.getCalledOperand());
+  if (code == nullptr || code->hasSideEffects() ||
+      StringRef(code->getConstraintString()).contains("~{memory}"))
+    return false;
+  return position >=
+         count_if(code->ParseConstraints(), [](const InlineAsm::ConstraintInfo& operand) {
+           return operand.Type == InlineAsm::isOutput && operand.isIndirect;
+         });
+}
 
 class Lender {
  public:
@@ -211,6 +225,7 @@ SmallVector<unsigned> UnknownArguments(const LibraryCall& library) {
   SmallVector<unsigned> positions;
   for (const Use& argument : library.call->args()) {
     const unsigned position = argument.getOperandNo();
+    if (IsOnlyReadByAssembly(*library.call, position)) continue;
     if (!isa<ConstantData, Function>(argument.get()) && MayHoldPointer(argument->getType()) &&
         (!library.model || is_contained(library.model->unknown, position))) {
       positions.push_back(position);
