@@ -106,8 +106,8 @@ class Lender {
       return;
     Value* argument = call.getArgOperand(position);
     // A pointer that comes with no length is a mere handle to one of the system's libraries.
-    const bool is_untyped =
-        kind == annotation::kVoidPointer || kind == annotation::kReadOnlyPointer;
+    const bool is_untyped = kind == annotation::kVoidPointer ||
+                            kind == annotation::kReadOnlyPointer || library.declaration == nullptr;
     const bool has_length = IsLength(call, position + 1) && !prototype.Has(annotation::kCallback);
     const bool is_kept = MayWrite(kind) && library.keeps_pointers;
     const FlowGraph::Places& places = points_to_.PlacesOf(argument);
