@@ -4,6 +4,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Support/FormatVariadic.h>
+#include <sys/mman.h>
 
 #include "compiler-pass/analysis/lending.h"
 #include "compiler-pass/ir/locations.h"
@@ -30,6 +31,18 @@ uint64_t KnownSize(Memory& memory, const Cell& cell) {
   }
   const std::optional<Extent>& block = cell.library->model->block;
   return block ? SpanOf(call, {Effect::kOutput, kResult, *block}).size.value_or(0) : 0;
+}
+
+// Processes share the entries of such a mapping, but each keeps its own record of damage.
+bool MayBeShared(const Cell& cell) {
+  constexpr unsigned kFlagsParameter = 3;
+  const auto maps = [](const Effect& effect) { return effect.kind == Effect::kMap; };
+  if (cell.library == nullptr || none_of(cell.library->model->effects, maps)) return false;
+  const Module& module = *cell.library->call->getModule();
+  const auto is_used = [&](StringRef name) { return module.getFunction(name) != nullptr; };
+  if (none_of(std::array{"fork", "_Fork", "forkpty", "clone", "syscall"}, is_used)) return false;
+  const auto* flags = dyn_cast<ConstantInt>(cell.library->call->getArgOperand(kFlagsParameter));
+  return flags == nullptr || (flags->getZExtValue() & MAP_SHARED) != 0;
 }
 
 }  // namespace
@@ -408,6 +421,8 @@ class Slicer::Walk {
           step.reader);
     for (const CellId holder : slicer_.writes_.HoldersOf(step.cell)) {
       const Cell& memory = memory_[holder];
+      if (MayBeShared(memory))
+        Gap(step, "before another process puts it in shared memory", memory.site);
       if (memory.handed) Gap(step, "once " + memory.handed.text, memory.handed.where);
       if (memory.has_irregular_view && memory.declared == nullptr && IsGraded(step) &&
           (takes_whole_ || memory.kind == Cell::kRecord)) {
@@ -435,6 +450,7 @@ class Slicer::Walk {
       return Gap(step, "in " + Describe(memory_, step.cell) + ": " + cell.doubt.text,
                  cell.doubt.where != nullptr ? cell.doubt.where : step.reader);
     if (cell.handed) Gap(step, "once " + cell.handed.text, cell.handed.where);
+    if (MayBeShared(cell)) Gap(step, "before another process puts it in shared memory", cell.site);
     const std::vector<const Write*>& writes = slicer_.writes_.To(step.cell);
     const auto received = find_if(writes, [](const Write* write) {
       return write->effect != nullptr && write->library->model->reads_socket &&
