@@ -1,7 +1,6 @@
 """Plays models of attacks on victims that it starts, and shows what each context stops."""
 
 import argparse
-import fnmatch
 import json
 import os
 import subprocess
@@ -12,6 +11,7 @@ from pathlib import Path
 from attacks import render, table
 from attacks.model import Column, Outcome, Row
 from attacks.play import play
+from attacks.selection import select_rows
 from benchmarks.output import check_writable, write_whole
 from benchmarks.progress import StepError, require, run_main, say
 
@@ -35,15 +35,6 @@ def _arguments() -> argparse.Namespace:
     if arguments.docs and (arguments.rows or arguments.columns):
         parser.error("--docs needs every row and column")
     return arguments
-
-
-def _select_rows(patterns: Sequence[str]) -> list[Row]:
-    def matches(row: Row, pattern: str) -> bool:
-        return pattern == row.group or fnmatch.fnmatchcase(row.name, pattern)
-
-    for pattern in patterns:
-        require(any(matches(row, pattern) for row in table.ROWS), f"no row {pattern}; see --list")
-    return [row for row in table.ROWS if any(matches(row, each) for each in patterns or ["*"])]
 
 
 def _select_columns(names: str | None) -> list[Column]:
@@ -88,7 +79,8 @@ def _play_all(
 
 def main() -> None:
     arguments = _arguments()
-    rows, columns = _select_rows(arguments.rows), _select_columns(arguments.columns)
+    rows = select_rows(table.ROWS, arguments.rows, lambda row: row.group)
+    columns = _select_columns(arguments.columns)
     if arguments.list:
         print(render.mechanisms(rows))
         return

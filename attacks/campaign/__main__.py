@@ -1,7 +1,6 @@
 """Changes one value in a real program that it starts, and shows whether the monitor stops that."""
 
 import argparse
-import fnmatch
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from attacks.campaign.model import Row
 from attacks.campaign.play import COLUMNS, expected, play
 from attacks.campaign.table import ROWS
 from attacks.model import Column, Ending, Outcome, Result
+from attacks.selection import select_rows
 from attacks.table import ALL, UNCORRUPTED
 from benchmarks.output import markdown_table, replace_section
 from benchmarks.progress import StepError, require, run_main, say
@@ -40,15 +40,6 @@ def _arguments() -> argparse.Namespace:
     if arguments.docs and arguments.names:
         parser.error("--docs needs every row")
     return arguments
-
-
-def _select(names: Sequence[str]) -> list[Row]:
-    def matches(row: Row, name: str) -> bool:
-        return name == row.program or fnmatch.fnmatchcase(row.name, name)
-
-    for name in names:
-        require(any(matches(row, name) for row in ROWS), f"no row {name}; see --list")
-    return [row for row in ROWS if any(matches(row, name) for name in names or ["*"])]
 
 
 def _play_cell(row: Row, column: Column, options: Sequence[str]) -> Outcome:
@@ -93,7 +84,7 @@ def _surprise(row: Row, column: Column, outcome: Outcome) -> str:
 
 def main() -> None:
     arguments = _arguments()
-    rows = _select(arguments.names)
+    rows = select_rows(ROWS, arguments.names, lambda row: row.program)
     if arguments.list:
         print(_mechanisms(rows))
         return
