@@ -295,7 +295,9 @@ void InstrumentWrites(Module& module, const Plan& plan, Runtime& runtime) {
         {pointer->get(), bastion_selector(0, SHADOW_FIRST_BUFFER, SHADOW_CLASS_FOREIGN - 1)});
   }
   for (CallBase* call : plan.foreign_blocks) GiveUpForeignBlock(*call, runtime);
-  if (!plan.pool_resets.empty()) EraseReusedBlocks(module, plan, runtime);
+  const auto reuses = [](const Pool& pool) { return pool.always_reuses; };
+  if (!plan.pool_resets.empty() || any_of(plan.pools, reuses))
+    EraseReusedBlocks(module, plan, runtime);
   if (!plan.keeps_entries) return;
   if (Function* trim = module.getFunction("malloc_trim")) {
     for (User* user : trim->users()) {
