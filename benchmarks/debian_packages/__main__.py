@@ -5,8 +5,9 @@ outdated is repeated."""
 import argparse
 import os
 import re
+from dataclasses import replace
 
-from benchmarks.debian_packages import comparison
+from benchmarks.debian_packages import comparison, recipes
 from benchmarks.debian_packages.build import RESULTS, Build, Settings
 from benchmarks.debian_packages.comparison import Comparison
 from benchmarks.output import make_folder
@@ -33,13 +34,24 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/debian-packages", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", type=_package_name, help="with none, the kept results are shown")
+    add("--all", action="store_true", help="take every package that has a recipe")
     add("--tests", metavar="COMMAND", help="run this in the source tree, not debian/rules's tests")
     add("--plain-only", action="store_true", help="stop after the plain build and its tests")
     add("--again", action="store_true", help="ignore the kept results")
     add("--jobs", type=_positive, default=len(os.sched_getaffinity(0)), help="for each build")
     add("--minutes", type=_positive, default=120, help="the limit for each step (%(default)s)")
     add("--write-docs", action="store_true", help=f"put the rows in {_PAGE.relative_to(ROOT)}")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if arguments.all:
+        arguments.names = sorted({*arguments.names, *recipes.read()})
+    return arguments
+
+
+def _settings_for(name: str, arguments: argparse.Namespace) -> Settings:
+    recipe = recipes.read().get(name, recipes.Recipe())
+    if arguments.tests:
+        recipe = replace(recipe, tests=arguments.tests)
+    return Settings(recipe, arguments.jobs, 60 * arguments.minutes, arguments.again)
 
 
 def _run(name: str, settings: Settings, *, plain_only: bool) -> None:
@@ -73,7 +85,6 @@ def _show(compared: Comparison) -> bool:
 def main() -> None:
     arguments = _parse()
     require(not arguments.names or os.geteuid() == 0, "building packages needs root")
-    settings = Settings(arguments.tests, arguments.jobs, 60 * arguments.minutes, arguments.again)
     names = arguments.names or sorted(each.parent.name for each in RESULTS.glob("*/protected.json"))
     require(bool(names), f"no results are kept in {RESULTS}; name a package")
     failed, rows = [], []
@@ -81,7 +92,7 @@ def main() -> None:
         try:
             if arguments.names:
                 make_folder(RESULTS)
-                _run(name, settings, plain_only=arguments.plain_only)
+                _run(name, _settings_for(name, arguments), plain_only=arguments.plain_only)
         except StepError as error:
             say(f"{name}: {error}")
             failed.append(name)

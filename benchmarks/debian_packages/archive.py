@@ -9,9 +9,8 @@ from pathlib import Path
 
 from benchmarks import sources
 from benchmarks.debian_packages import namespaces
+from benchmarks.debian_packages.recipes import Recipe
 from benchmarks.progress import StepError, run_logged, say
-
-PROFILES = "nodoc"
 
 
 def fetch(name: str, folder: Path) -> Path:
@@ -42,13 +41,22 @@ def unpack(description: Path, destination: Path, log: Path) -> None:
     run_logged("unpack", [*command, destination], destination.parent, log)
 
 
-def install_build_dependencies(source: Path, log: Path) -> None:
+def install_build_dependencies(source: Path, recipe: Recipe, log: Path) -> None:
+    profiles = ",".join(recipe.all_profiles)
+    check = ["dpkg-checkbuilddeps", "-B", f"-P{profiles}"]
+    if subprocess.run(check, cwd=source, capture_output=True).returncode != 0:
+        _install(["--arch-only", f"--build-profiles={profiles}", "build-dep", "./"], source, log)
+
+
+def install_test_dependencies(source: Path, recipe: Recipe, log: Path) -> None:
+    if recipe.needs:
+        _install(["install", *recipe.needs], source, log)
+
+
+def _install(request: list[str], source: Path, log: Path) -> None:
     """Fails if that would remove a package."""
-    check = ["dpkg-checkbuilddeps", "-B", f"-P{PROFILES}"]
-    if subprocess.run(check, cwd=source, capture_output=True).returncode == 0:
-        return
     apt = ["apt-get", "-yq", "-oDPkg::Lock::Timeout=600", "--no-remove", "--no-install-recommends"]
-    apt += ["--arch-only", f"--build-profiles={PROFILES}", "build-dep", "./"]
+    apt += request
     env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
     # The download goes to a folder of our own, since another apt may empty the system's.
     with tempfile.TemporaryDirectory() as downloads:

@@ -12,6 +12,7 @@ from pathlib import Path
 from benchmarks.debian_packages import archive, namespaces, verdicts
 from benchmarks.debian_packages.namespaces import INSIDE
 from benchmarks.debian_packages.outcome import GRADES, Outcome
+from benchmarks.debian_packages.recipes import Recipe
 from benchmarks.progress import heading, require, run_logged
 from benchmarks.report import Report
 from benchmarks.toolchain import BUILD, MONITOR, POLICY, PROTECTED, ROOT, fingerprint
@@ -19,12 +20,11 @@ from benchmarks.toolchain import BUILD, MONITOR, POLICY, PROTECTED, ROOT, finger
 RESULTS = BUILD / "debian-packages"
 # Some rules ignore CC and CXX, and call the C or the C++ compiler by one of these names.
 _ALIASES = (("cc", "gcc", "x86_64-linux-gnu-gcc"), ("c++", "g++", "x86_64-linux-gnu-g++"))
-_RULES_TESTS = "rm -f debian/debhelper-build-stamp; dpkg-buildpackage -B --rules-target=build-arch"
 
 
 @dataclass(frozen=True)
 class Settings:
-    tests: str | None  # A shell command that replaces the tests of debian/rules.
+    recipe: Recipe
     jobs: int
     seconds: int  # For each step.
     again: bool
@@ -80,7 +80,8 @@ class Build:
         """Repeats only what failed, or what a change of the tools or the command has outdated."""
         description = archive.fetch(self.name, self.folder.with_name("download"))
         tools = (*PROTECTED.compiler_files, *PROTECTED.linker_files) if self.protected else ()
-        fresh = Outcome(archive.version_of(description), fingerprint(tools))
+        compiler = " ".join([fingerprint(tools), *settings.recipe.profiles])
+        fresh = Outcome(archive.version_of(description), compiler)
         outcome = self.outcome()
         if (
             settings.again
@@ -91,14 +92,13 @@ class Build:
             heading(f"Building {self.name} {fresh.version} in {self.folder}")
             outcome = fresh
             self._kept.unlink(missing_ok=True)
-            self._set_up(description)
+            self._set_up(description, settings.recipe)
             self._build(outcome, settings)
             outcome.write(self._kept)
-        tests = settings.tests or _RULES_TESTS
+        tests = settings.recipe.tests
         tested_with = (tests, fingerprint([MONITOR]) if self.protected else "")
-        if (
-            outcome.failed_step != "compile"
-            and (outcome.tested_with, outcome.monitor) != tested_with
+        if outcome.failed_step != "compile" and (
+            (outcome.tested_with, outcome.monitor) != tested_with or outcome.status is None
         ):
             heading(f"Testing {self.name} in {self.folder}")
             self._test(outcome, tests, settings)
@@ -106,13 +106,13 @@ class Build:
             outcome.write(self._kept)
         return outcome
 
-    def _set_up(self, description: Path) -> None:
+    def _set_up(self, description: Path, recipe: Recipe) -> None:
         if self.folder.exists():
             shutil.rmtree(self.folder)
         self.folder.mkdir()
         namespaces.prepare(self.folder)
         archive.unpack(description, self.source, self.folder / "set-up.log")
-        archive.install_build_dependencies(self.source, self.folder / "set-up.log")
+        archive.install_build_dependencies(self.source, recipe, self.folder / "set-up.log")
         tools = self.folder / "tools"
         shutil.copytree(Path(__file__).with_name("Debian"), tools / "Debian")
         (tools / "bin").mkdir()
@@ -139,18 +139,21 @@ class Build:
             "CC": self._compilers[0],
             "CXX": self._compilers[1],
             "DEB_BUILD_OPTIONS": f"hardening=+all nodoc noautodbgsym parallel={settings.jobs}",
-            "DEB_BUILD_PROFILES": archive.PROFILES,
+            "DEB_BUILD_PROFILES": " ".join(settings.recipe.all_profiles),
             # Debian 12's dwz cannot read clang's DWARF 5.
             "DEB_CFLAGS_APPEND": "-fdebug-default-version=4",
             "DEB_CXXFLAGS_APPEND": "-fdebug-default-version=4",
             "PERL5LIB": str(INSIDE / "tools"),
             "DH_EXTRA_ADDONS": "only_tests" if step == "test" else "without_tests",
         }
+        prefix = namespaces.as_builder(self.folder, settings.seconds)
         if step == "test":
             env["MAKEFLAGS"] = "k"  # A failing test must not hide the rest.
+            if packages := settings.recipe.installs:
+                env |= {"USER": "root", "LOGNAME": "root", "DEBIAN_FRONTEND": "noninteractive"}
+                prefix = namespaces.as_root_with(packages, self.folder, settings.seconds)
         log = self.folder / f"{step}.log"
         log.unlink(missing_ok=True)
-        prefix = namespaces.as_builder(self.folder, settings.seconds)
         return run_logged(step, [*prefix, *command], self.folder, log, env=env, check=False)
 
     def _build(self, outcome: Outcome, settings: Settings) -> None:
@@ -194,6 +197,7 @@ class Build:
 
     def _test(self, outcome: Outcome, tests: str, settings: Settings) -> None:
         require(self.source.is_dir(), f"{self.source} is gone; build it with --again")
+        archive.install_test_dependencies(self.source, settings.recipe, self.folder / "set-up.log")
         # The monitor's status is 159 after any violation, so the shell records the tests'.
         command = ["sh", "-c", f'sh -c "$0"; echo $? >{INSIDE}/status', tests]
         if self.protected:

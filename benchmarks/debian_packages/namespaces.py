@@ -38,5 +38,31 @@ def as_builder(folder: Path, seconds: int) -> list[str]:
         f'mount --bind "$1" {INSIDE}; shift; {_SET_UP}; mount --bind {INSIDE}/tmp /tmp;'
         f' mount --bind {INSIDE}/passwd /etc/passwd; cd {INSIDE}/source; "$@"; exit'
     )
-    limit = ["timeout", "--foreground", "--verbose", "--signal=KILL", str(seconds)]
-    return [*_UNSHARE, "sh", "-ec", script, "sh", str(folder), *limit, *as_ordinary_user()]
+    return [
+        *_UNSHARE,
+        "sh",
+        "-ec",
+        script,
+        "sh",
+        str(folder),
+        *_limit(seconds),
+        *as_ordinary_user(),
+    ]
+
+
+def as_root_with(packages: list[str], folder: Path, seconds: int) -> list[str]:
+    """Like as_builder, but as root, in a throwaway copy of this machine on which the binary
+    `packages` in `folder` are installed. Only what is written to `folder` outlasts the command."""
+    # The packages for all architectures are Debian's own, which may be of a later update.
+    files = " ".join(f"{name}_*.deb" for name in packages)
+    script = f"""{_SET_UP}; cd /run; mkdir changes work root
+        mount -t overlay -o lowerdir=/,upperdir=changes,workdir=work overlay root; cd root
+        mount --bind "$1" .{INSIDE}; shift; mount --rbind /dev dev; mount -t proc proc proc
+        mount -t tmpfs -o mode=755 tmpfs run; mkdir -m 1777 run/lock; mount -t tmpfs tmpfs tmp
+        chroot . sh -c 'cd {INSIDE}; dpkg --install --force-depends-version {files}'
+        chroot . env -C {INSIDE}/source "$@"; exit"""
+    return [*_UNSHARE, "sh", "-ec", script, "sh", str(folder), *_limit(seconds)]
+
+
+def _limit(seconds: int) -> list[str]:
+    return ["timeout", "--foreground", "--verbose", "--signal=KILL", str(seconds)]

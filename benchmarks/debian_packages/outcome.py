@@ -15,7 +15,7 @@ GRADES = ("constant", "tracked", "input", "partial", "unchecked")
 @dataclass
 class Outcome:
     version: str
-    compiler: str  # A fingerprint of the tools that built it.
+    compiler: str  # A fingerprint of the tools that built it, and the build profiles.
     failed_step: str | None = None  # "compile" or "package"
     build_system: str = ""
     probes: dict[str, str] = field(default_factory=dict)  # The numbers in each config.h.
