@@ -64,15 +64,13 @@ CodePtr LoadProgram(ModuleCache& modules, const std::string& path) {
 
 // The filter has to be there before the loader runs, so it is made for the libraries that the
 // loader says it will choose. The contexts go by those that it really maps.
-GraphPtr ExpectedGraph(ModuleCache& modules, const CodePtr& program, const LoaderCommand& start) {
-  std::vector<ModulePtr> members{program->module()};
-  if (const CodePtr vdso = modules.Vdso()) members.push_back(vdso->module());
-  for (const std::string& library :
-       ListLibraries(program->module()->image(), start.program, start.loader)) {
-    const UniqueFd file = OpenForReading(library);
-    members.push_back(modules.Library(file.get(), PathOf(file.get()), *members[0])->module());
-  }
-  return modules.Graph(members, 0);
+GraphPtr ExpectedGraph(ModuleCache& modules, const LoaderCommand& start, bool is_authenticated) {
+  // A program names its loader, so one that needs a signature must be loaded before that is asked.
+  auto libraries = std::async(is_authenticated ? std::launch::deferred : kAnyLaunch, [&] {
+    return ListLibraries(ElfImage::Open(start.program), start.program, start.loader);
+  });
+  const ModulePtr program = LoadProgram(modules, start.program)->module();
+  return modules.Graph(modules.LoadAtStartup(program, libraries.get()), 0);
 }
 
 // Lets the tracer run, and writes the summary however that ends.
@@ -126,8 +124,7 @@ int Run(Options options) {
   const OperatorFiles files = OperatorFiles::Read(options);
   ModuleCache modules(files.ReadPolicies(options));
   const LoaderCommand start = DescribeStart(path, options);
-  const CodePtr program = LoadProgram(modules, start.program);
-  const GraphPtr expected = ExpectedGraph(modules, program, start);
+  const GraphPtr expected = ExpectedGraph(modules, start, !options.keys.empty());
   std::optional<RuleBook> rules = LoadRules(options, files, *expected);
   if (rules) settings.ruled = rules->set().calls;
   settings.fast_calls = FastCalls(options) & ~settings.ruled;

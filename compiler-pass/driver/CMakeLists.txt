@@ -38,6 +38,7 @@ execute_process(COMMAND ${BASTION_LLVM_CONFIG} --link-shared --libfiles OUTPUT_V
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 target_include_directories(bastion-linker SYSTEM PRIVATE ${llvm_include})
 target_link_libraries(bastion-linker PRIVATE bastion_driver metadata_link ${llvm_library})
+target_link_options(bastion-linker PRIVATE -Wl,--build-id)  # It tells whose a cached map is.
 
 # CMake takes "bastion-" for the prefix of a toolchain, and looks for that toolchain's archiver.
 foreach(tool ar ranlib)
@@ -48,13 +49,13 @@ foreach(tool ar ranlib)
   install(FILES ${link} DESTINATION bin)
 endforeach()
 
-# An empty program, for the maps of the C and C++ libraries in its policy. Making those anew would
-# double the time of a small link, and a configure script makes hundreds.
-file(CONFIGURE OUTPUT system_maps.cpp CONTENT "int main() {}\n")
+# Linking an empty program puts the maps of the C and C++ libraries into lib/bastion/maps.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "int main() {}\n")
+cmake_path(GET BASTION_LIB_DIR PARENT_PATH cache_home)
 add_custom_command(
-  OUTPUT ${BASTION_LIB_DIR}/system-maps
-  COMMAND ${CMAKE_COMMAND} -E rm -f ${BASTION_LIB_DIR}/system-maps
-  COMMAND bastion-cxx ${CMAKE_CURRENT_BINARY_DIR}/system_maps.cpp -s -Wl,--no-as-needed -lm
-          -o ${BASTION_LIB_DIR}/system-maps
+  OUTPUT empty
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${BASTION_LIB_DIR}/maps
+  COMMAND ${CMAKE_COMMAND} -E env XDG_CACHE_HOME=${cache_home} $<TARGET_FILE:bastion-cxx> empty.cpp
+          -Wl,--no-as-needed -lm -o empty
   DEPENDS bastion-cxx bastion-linker bastion-frontend bastion-link bastion-runtime)
-add_custom_target(bastion-system-maps ALL DEPENDS ${BASTION_LIB_DIR}/system-maps)
+add_custom_target(bastion-system-maps ALL DEPENDS empty)

@@ -46,6 +46,22 @@ void RenameTarget(const std::string& dependency_file, const std::string& output)
     WriteFile(dependency_file, BytesOfText(output + rule.substr(colon)));
 }
 
+// The maps of the C and C++ libraries come with BASTION, since a build may have no home folder.
+link::MapCache LibraryMaps() {
+  const ElfImage linker = ElfImage::Open("/proc/self/exe");
+  link::MapCache maps{{OwnFolder() + "/maps"},
+                      {linker.build_id().begin(), linker.build_id().end()}};
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  if (cache != nullptr && cache[0] == '/') {
+    maps.folders.push_back(std::string(cache) + "/bastion/maps");
+  } else {
+    maps.folders.push_back(std::string(home != nullptr ? home : "/dev/null") +
+                           "/.cache/bastion/maps");
+  }
+  return maps;
+}
+
 class Linker {
  public:
   explicit Linker(LinkPlan plan) : plan_(std::move(plan)), output_(plan_.output) {
@@ -174,7 +190,7 @@ class Linker {
     if (plan_.checks_leaks)
       Append(protection, {folder + "/traced_leak_check.o", "--wrap=__lsan_is_turned_off"});
     if (const int status = Run(protection)) return status;
-    EmbedPolicy(output_.path(), folder + "/system-maps");
+    EmbedPolicy(output_.path(), LibraryMaps());
     return plan_.strip ? RunTool(BASTION_STRIP, {"--strip-all-gnu", output_.path()}) : 0;
   }
 

@@ -35,9 +35,21 @@ LinkOptions OptionsFromEnvironment() {
 // The output of -r is machine code from then on, like an object from another compiler.
 bool IsRelocatable() { return sys::Process::GetEnv("BASTION_OUTPUT") == "relocatable"; }
 
+// An object compiled without -fPIC takes its own definitions to be final. It still links into a
+// shared library if only other objects refer to them, but after LTO there are no other objects.
+void MakeCodeFitForLibrary(Module& module) {
+  if (sys::Process::GetEnv("BASTION_OUTPUT") != "shared" ||
+      module.getPIELevel() == PIELevel::Default)
+    return;
+  module.setModuleFlag(Module::Max, "PIE Level", static_cast<uint32_t>(PIELevel::Default));
+  for (GlobalValue& global : module.global_values())
+    global.setDSOLocal(global.isImplicitDSOLocal());
+}
+
 using Facts = std::shared_ptr<facts::SourceFactsT>;
 
 void AddInstrumentation(ModulePassManager& passes, const Facts& facts) {
+  passes.addPass(Step(MakeCodeFitForLibrary));
   passes.addPass(AlwaysInlinerPass());
   passes.addPass(GlobalDCEPass());
   passes.addPass(createModuleToFunctionPassAdaptor(PromotePass()));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "metadata/analysis/arrivals.h"
 #include "metadata/analysis/call_values.h"
 #include "metadata/analysis/frame_rules.h"
 #include "metadata/base/error.h"
@@ -23,6 +24,7 @@ class MapWriter {
     AddData();
     AddFunctions(FindCallValues(module_));
     map_.frame_rules = DeriveFrameRules(module_);
+    map_.arrivals = FindArrivals(module_);
     flatbuffers::FlatBufferBuilder builder;
     builder.Finish(code::CodeMap::Pack(builder, &map_));
     return {builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()};

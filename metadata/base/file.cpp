@@ -89,11 +89,16 @@ Mapping Mapping::OfFile(int fd) {
 }
 
 Mapping Mapping::CopyOf(std::span<const uint8_t> bytes) {
-  if (bytes.empty()) return {};
-  uint8_t* copy =
-      Map(bytes.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);
-  std::memcpy(copy, bytes.data(), bytes.size());
-  return Mapping({copy, bytes.size()});
+  return Filled(bytes.size(), [&](uint8_t* out) { std::memcpy(out, bytes.data(), bytes.size()); });
+}
+
+Mapping Mapping::Filled(size_t size, const std::function<void(uint8_t*)>& fill) {
+  if (size == 0) return {};
+  uint8_t* start =
+      Map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);
+  Mapping mapping({start, size});
+  fill(start);
+  return mapping;
 }
 
 Mapping::~Mapping() {

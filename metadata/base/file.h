@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <utility>
@@ -63,6 +64,7 @@ class Mapping {
  public:
   static Mapping OfFile(int fd);  // The whole of a regular file. Throws Error.
   static Mapping CopyOf(std::span<const uint8_t> bytes);
+  static Mapping Filled(size_t size, const std::function<void(uint8_t*)>& fill);
 
   Mapping() = default;
   Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}

@@ -16,8 +16,12 @@ namespace {
 
 constexpr size_t kMaxCodeRanges = 1024;
 
+[[noreturn, gnu::noinline]] void Reject() {
+  throw Error(ErrorKind::kDamaged, "its map of the code is damaged");
+}
+
 void Require(bool holds) {
-  if (!holds) throw Error(ErrorKind::kDamaged, "its map of the code is damaged");
+  if (!holds) Reject();
 }
 
 // FlatBuffers' verifier keeps reads inside the buffer; this keeps them inside the right table.

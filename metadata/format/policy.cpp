@@ -9,6 +9,7 @@
 #include "metadata/base/error.h"
 #include "metadata/base/sorted.h"
 #include "metadata/base/text.h"
+#include "metadata/format/compression.h"
 #include "metadata/format/facts.h"
 
 namespace bastion {
@@ -136,12 +137,11 @@ const facts::WrapperUse* Policy::DerivedUseAt(LinkAddress end) const {
   return found != sites.end() && found->end() == *offset ? found->use() : nullptr;
 }
 
-std::optional<Bytes> Policy::FindLibraryMap(const ElfImage& library) const {
-  const Bytes build_id = library.build_id();
+std::optional<Mapping> Policy::FindLibraryMap(Bytes build_id) const {
   for (const format::Library* entry : *tables_->libraries()) {
     if (build_id.empty() || !std::ranges::equal(BytesIn(entry->build_id()), build_id)) continue;
     const Bytes map = BytesIn(entry->code_map());
-    if (CodeMap(map).Describes(library)) return map;
+    return entry->is_compressed() ? Decompress(map, kMaxPolicySize) : Mapping::CopyOf(map);
   }
   return std::nullopt;
 }

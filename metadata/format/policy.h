@@ -60,8 +60,9 @@ class Policy {
   // The wrapper that a derived policy's call enters, with its fixed arguments; null if none.
   const facts::WrapperUse* DerivedUseAt(LinkAddress end) const;
 
-  // The code map that was made at link time of a library with the same build-id and code, if any.
-  std::optional<Bytes> FindLibraryMap(const ElfImage& library) const;
+  // The code map that was made at link time of a library with this build-id, if any. It is a copy,
+  // since a library may outlive the program, across an exec.
+  std::optional<Mapping> FindLibraryMap(Bytes build_id) const;
 
  private:
   const format::Policy* tables_;

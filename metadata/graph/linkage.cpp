@@ -6,9 +6,19 @@
 #include "metadata/base/sorted.h"
 
 namespace bastion::graph {
+namespace {
+
+uint64_t BitOfMember(size_t index) { return uint64_t{1} << (index % 64); }
+
+}  // namespace
 
 Linkage::Linkage(std::vector<Member> members) : members_(std::move(members)) {
+  size_t exports = 1;
+  for (const Member& member : members_) exports += member.code().exports().size();
+  exporters_.resize(exports);
   for (Member& member : members_) {
+    for (const code::Export& symbol : member.code().exports())
+      exporters_[BucketOf(symbol.name().hash(), exports)] |= BitOfMember(bindings_.size());
     member.first_node = node_count_;
     node_count_ += member.code().functions().size();
     bindings_.emplace_back(member.code().imports().size());
@@ -28,7 +38,9 @@ const Member& Linkage::MemberOf(Node node) const {
 
 Callees Linkage::Lookup(std::string_view name, uint32_t hash, uint32_t version) const {
   Callees callees;
+  const uint64_t exporters = exporters_[BucketOf(hash, exporters_.size())];
   for (const Member& member : members_) {
+    if ((exporters & BitOfMember(&member - members_.data())) == 0) continue;
     for (const code::Export& symbol : member.code().ExportsHashed(hash)) {
       const bool fits = version == 0 || symbol.version() == 0 || symbol.version() == version;
       if (!fits || member.code().Text(symbol.name()) != name) continue;

@@ -90,6 +90,9 @@ class Linkage {
 
   std::vector<Member> members_;
   Node node_count_ = 0;
+  // For each range of hashes, a bit for the members that export such a name. Members share the 64
+  // bits in turn. It spares a lookup the search of each of a hundred plugins.
+  std::vector<uint64_t> exporters_;
   mutable std::vector<std::vector<std::optional<Callees>>> bindings_;  // By member and import.
   mutable std::unordered_map<Node, Callees> results_;
 };

@@ -10,9 +10,10 @@ namespace {
 
 using analysis::Flow;
 using analysis::Instruction;
+using code::ArrivalKind;
 
-const analysis::IndirectTargets& IndirectTargetsOf(const Block& block) {
-  return block.member->module->late().IndirectTargetsOf(block.function);
+std::vector<LinkAddress> ArrivalsIn(const Block& block, ArrivalKind kind) {
+  return block.member->module->late().ArrivalsIn(block.function, kind);
 }
 
 Instruction InstructionIn(const Member& member, LinkAddress address) {
@@ -62,15 +63,15 @@ void Paths::Add(std::vector<BlockId>& to, const Member& member, LinkAddress addr
 
 BlockId Paths::Entry(Node function) {
   return Hub(function, Role::kEntry, {}, [&](Block& hub) {
-    const analysis::IndirectTargets& targets = IndirectTargetsOf(hub);
-    if (!targets.is_part) Add(hub.next, *hub.member, hub.end);
-    for (const LinkAddress entry : targets.entries) Add(hub.next, *hub.member, entry);
+    if (ArrivalsIn(hub, ArrivalKind::IsPart).empty()) Add(hub.next, *hub.member, hub.end);
+    for (const LinkAddress entry : ArrivalsIn(hub, ArrivalKind::Entry))
+      Add(hub.next, *hub.member, entry);
   });
 }
 
 BlockId Paths::Resumption(Node function) {
   return Hub(function, Role::kResumption, {}, [&](Block& hub) {
-    for (const LinkAddress point : IndirectTargetsOf(hub).resumptions)
+    for (const LinkAddress point : ArrivalsIn(hub, ArrivalKind::Resumption))
       Add(hub.next, *hub.member, point);
     // A thread library exports a setjmp of its own, under any name.
     const CodeMap& code = hub.member->code();
@@ -156,7 +157,7 @@ void Paths::EndWithJump(Block& block, const Instruction& jump) {
     }
   }
   if (jump.is_computed_jump()) {
-    for (const LinkAddress label : IndirectTargetsOf(block).labels)
+    for (const LinkAddress label : ArrivalsIn(block, ArrivalKind::Label))
       Add(block.next, *block.member, label);
   }
   block.is_open |= block.next.empty();
@@ -165,7 +166,7 @@ void Paths::EndWithJump(Block& block, const Instruction& jump) {
 void Paths::Decode(Block& block) {
   const Member& member = *block.member;
   const LinkRange range = member.code().RangeOf(block.function);
-  const auto& pads = IndirectTargetsOf(block).landing_pads;
+  const auto pads = ArrivalsIn(block, ArrivalKind::LandingPad);
   if (!pads.empty()) {
     block.landing = Hub(block.node(), Role::kLanding, {}, [&](Block& hub) {
       for (const LinkAddress pad : pads) Add(hub.next, member, pad);

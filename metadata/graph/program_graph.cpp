@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <list>
-#include <string_view>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
-#include "metadata/format/facts.h"
 #include "metadata/graph/automaton.h"
 #include "metadata/graph/call_types.h"
 #include "metadata/graph/syscall_origin.h"
@@ -77,11 +74,6 @@ std::vector<CodePoint> FindContextReturns(std::span<const Member> members) {
   return returns;
 }
 
-bool NamesAnyOf(const Module& module, const std::unordered_set<std::string_view>& names) {
-  return std::ranges::any_of(module.SymbolsUsed(),
-                             [&](std::string_view name) { return names.contains(name); });
-}
-
 }  // namespace
 
 struct ProgramGraph::State {
@@ -109,16 +101,17 @@ struct ProgramGraph::State {
   std::map<std::vector<graph::LeftPointer>, GraphPtr> with_left_pointers;
   Memo<4, Edge> known_edges;
   Memo<(2 * kTracedFrames) + 1, SyscallOrigin> known_origins;
-  Memo<2, bool> known_export_users;
 };
 
 ProgramGraph::ProgramGraph(std::vector<Member> members, std::span<const graph::LeftPointer> left)
     : state_(std::make_unique<State>(std::move(members), left)) {}
 ProgramGraph::~ProgramGraph() = default;
 
-GraphPtr ProgramGraph::Create(ModulePtr program, std::span<const ModulePtr> libraries) {
+GraphPtr ProgramGraph::Create(ModulePtr program, std::span<const ModulePtr> libraries,
+                              size_t late) {
   std::vector<Member> members{{std::move(program)}};
-  for (const ModulePtr& library : libraries) members.push_back({library});
+  for (const ModulePtr& library : libraries)
+    members.push_back({.module = library, .is_dlopened = members.size() + late > libraries.size()});
   return GraphPtr(new ProgramGraph(std::move(members)));
 }
 
@@ -158,21 +151,6 @@ std::vector<ModulePtr> ProgramGraph::modules() const {
 
 bool ProgramGraph::Contains(const Module& module) const {
   return state_->linkage.Find(&module) != nullptr;
-}
-
-bool ProgramGraph::UsesExportsOf(const Module& module, bool besides_protected_plugins) const {
-  if (module.facts() == nullptr || !Contains(module)) return false;
-  return state_->known_export_users.Get(
-      {WordOf(&module), static_cast<uint64_t>(besides_protected_plugins)}, [&] {
-        std::unordered_set<std::string_view> names;
-        for (const auto* name : Items(module.facts()->exports())) names.insert(TextOf(name));
-        return std::ranges::any_of(state_->linkage.members(), [&](const Member& member) {
-          const facts::SourceFacts* facts = member.module->facts();
-          if (besides_protected_plugins && facts != nullptr && facts->is_protected_plugin())
-            return false;
-          return member.module.get() != &module && NamesAnyOf(*member.module, names);
-        });
-      });
 }
 
 const SyscallSet& ProgramGraph::reachable_syscalls() const {
@@ -220,7 +198,8 @@ bool ProgramGraph::SavesContext(FunctionRef function) const {
   const auto node = state_->NodeOf(function);
   if (!node) return false;
   graph::Paths& paths = state_->paths;
-  const auto& pads = function.module->late().IndirectTargetsOf(function.index).landing_pads;
+  const auto pads =
+      function.module->late().ArrivalsIn(function.index, code::ArrivalKind::LandingPad);
   return paths[paths.Resumption(*node)].next.size() > pads.size();
 }
 

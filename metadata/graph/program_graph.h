@@ -109,8 +109,9 @@ using GraphPtr = std::shared_ptr<const ProgramGraph>;
 
 class ProgramGraph {
  public:
-  // `libraries` are those that the program starts with, the loader and the vDSO included.
-  static GraphPtr Create(ModulePtr program, std::span<const ModulePtr> libraries);
+  // `libraries` are those that the program starts with, the loader and the vDSO included, and
+  // then the `late` ones that dlopen has loaded.
+  static GraphPtr Create(ModulePtr program, std::span<const ModulePtr> libraries, size_t late = 0);
   ~ProgramGraph();
 
   // The graph after dlopen has brought a library in.
@@ -122,8 +123,6 @@ class ProgramGraph {
   const Module& program() const;
   std::vector<ModulePtr> modules() const;  // The program first.
   bool Contains(const Module& module) const;
-  // Whether another module imports, or names in a lookup, one of SourceFacts.exports.
-  bool UsesExportsOf(const Module& module, bool besides_protected_plugins = false) const;
 
   // What a filter may allow. A call outside this set can still be legitimate: see TraceSyscall.
   const SyscallSet& reachable_syscalls() const;

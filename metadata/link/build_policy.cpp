@@ -24,15 +24,15 @@ Offset<flatbuffers::Vector<uint8_t>> Nest(FlatBufferBuilder& builder, Bytes buff
 // These maps only save time at launch, so a library that cannot be read now does not fail the link.
 std::optional<Offset<format::Library>> AddLibrary(FlatBufferBuilder& builder,
                                                   const std::string& path,
-                                                  const Policy* known) try {
+                                                  const MapCache& cache) try {
   const ElfImage image = ElfImage::Open(path);
   const Bytes build_id = image.build_id();
   if (build_id.empty() || Policy::EmbeddedIn(image)) return std::nullopt;
-  const auto ready = known != nullptr ? known->FindLibraryMap(image) : std::nullopt;
-  const auto map = ready ? Nest(builder, *ready) : Nest(builder, analysis::Analyse(image));
+  const auto map = Nest(builder, cache.MapOf(image));
   const auto name = builder.CreateString(path);
   return format::CreateLibrary(builder, name,
-                               builder.CreateVector(build_id.data(), build_id.size()), map);
+                               builder.CreateVector(build_id.data(), build_id.size()), map,
+                               /*is_compressed=*/true);
 } catch (const Error&) {
   return std::nullopt;
 }
@@ -56,7 +56,7 @@ std::vector<uint8_t> BuildPolicy(const ElfImage& image, Bytes facts, std::span<c
   const auto taken_functions = builder.CreateVector(placed.taken_functions);
   std::vector<Offset<format::Library>> maps;
   for (const std::string& path : libraries.paths) {
-    if (const auto library = AddLibrary(builder, path, libraries.known)) maps.push_back(*library);
+    if (const auto library = AddLibrary(builder, path, libraries.cache)) maps.push_back(*library);
   }
   const auto derived = derivation != nullptr ? format::Derivation::Pack(builder, derivation) : 0;
   builder.Finish(format::CreatePolicy(builder, own_map, own_facts, placements, function_facts,

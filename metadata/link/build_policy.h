@@ -10,12 +10,13 @@
 #include "metadata/elf/elf_image.h"
 #include "metadata/format/labels.h"
 #include "metadata/format/policy.h"
+#include "metadata/link/map_cache.h"
 
 namespace bastion::link {
 
 struct Libraries {
   std::span<const std::string> paths;
-  const Policy* known = nullptr;  // A library of which this has a map is not analysed again.
+  MapCache cache;
 };
 
 // A sealed policy for an image, with maps of its libraries. `facts` is a SourceFacts buffer, or

@@ -17,26 +17,17 @@ std::vector<Label> ReadLabels(Bytes contents) {
   return labels;
 }
 
-// A program whose library maps can be reused. That only saves time, so a damaged one is ignored.
-ModulePtr LoadEarlierProgram(const std::string& path) try {
-  return Module::LoadProtected(ElfImage::Open(path));
-} catch (const Error&) {
-  return nullptr;
-}
-
 }  // namespace
 
-void EmbedPolicy(const std::string& path, const std::string& earlier) {
+void EmbedPolicy(const std::string& path, const link::MapCache& cache) {
   const ElfImage image = ElfImage::Open(path);
   try {
     // Only a program's maps of its libraries are ever consulted.
     const bool is_program = !image.interpreter().empty();
     const auto libraries = is_program ? ListLibraries(image, path) : std::vector<std::string>();
-    const ModulePtr known = is_program ? LoadEarlierProgram(earlier) : nullptr;
-    const std::vector<uint8_t> policy =
-        link::BuildPolicy(image, image.SectionNamed(kFactsSection).contents,
-                          ReadLabels(image.SectionNamed(kLabelsSection).contents),
-                          {libraries, known ? known->policy() : nullptr});
+    const std::vector<uint8_t> policy = link::BuildPolicy(
+        image, image.SectionNamed(kFactsSection).contents,
+        ReadLabels(image.SectionNamed(kLabelsSection).contents), {libraries, cache});
     WriteFile(path, link::WithPolicy(image, policy));
   } catch (const Error& error) {
     throw error.About("cannot add the policy to " + path);

@@ -10,13 +10,13 @@
 
 #include <string>
 
+#include "metadata/link/map_cache.h"
+
 namespace bastion {
 
 // Analyses the executable or shared object at `path`, joins that with the facts that the pass left
 // in it, and gives the file its policy in place of the facts and labels.
 // The file is rewritten in place, so the driver links under a temporary name. Throws Error.
-//
-// `earlier` may name a protected program, whose maps serve for the libraries that the two share.
-void EmbedPolicy(const std::string& path, const std::string& earlier = {});
+void EmbedPolicy(const std::string& path, const link::MapCache& cache = {});
 
 }  // namespace bastion

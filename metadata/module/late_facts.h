@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "metadata/analysis/arrivals.h"
 #include "metadata/analysis/handed_functions.h"
-#include "metadata/analysis/indirect_targets.h"
 #include "metadata/analysis/pointer_stores.h"
 #include "metadata/analysis/stack_moves.h"
 #include "metadata/analysis/writing_imports.h"
@@ -27,14 +27,14 @@ class LateFacts {
   // An analysis of a smaller file takes some 20 ms at most.
   bool is_large() const { return module_.image().bytes().size() >= size_t{256} << 10; }
 
-  const analysis::IndirectTargetIndex& indirect_targets() {
-    return Get(indirect_targets_,
-               [this] { return analysis::IndirectTargetIndex(module_.image()); });
+  // Only older maps lack these, and so need the analysis.
+  std::span<const code::Arrival> arrivals() {
+    if (const auto* stored = module_.code().tables().arrivals()) return SpanOf(stored);
+    return Get(arrivals_,
+               [this] { return analysis::FindArrivals(analysis::DecodedModule(module_.image())); });
   }
 
-  const analysis::IndirectTargets& IndirectTargetsOf(FunctionIndex function) {
-    return indirect_targets().Of(module_.code().RangeOf(function).start);
-  }
+  std::vector<LinkAddress> ArrivalsIn(FunctionIndex function, code::ArrivalKind kind);
 
   const analysis::StackMoves& stack_moves() {
     return Get(stack_moves_,
@@ -93,7 +93,7 @@ class LateFacts {
   std::optional<std::vector<FunctionSymbol>> symbols_;
   SourceLines source_lines_;
   std::map<std::set<LinkAddress>, Lazy<SourceLines>> pending_lines_;
-  Lazy<analysis::IndirectTargetIndex> indirect_targets_;
+  Lazy<std::vector<code::Arrival>> arrivals_;
   Lazy<analysis::StackMoves> stack_moves_;
   Lazy<std::vector<LinkAddress>> handed_;
   std::map<analysis::Allocators, Lazy<analysis::PointerStores>> pointer_stores_;

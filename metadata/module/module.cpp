@@ -5,6 +5,7 @@
 
 #include "metadata/analysis/analyse.h"
 #include "metadata/base/error.h"
+#include "metadata/base/sorted.h"
 #include "metadata/base/text.h"
 #include "metadata/format/facts.h"
 #include "metadata/module/late_facts.h"
@@ -30,7 +31,7 @@ ModulePtr Module::LoadProtected(ElfImage image) {
                     ": it has no policy; build it with bastion-cc or bastion-c++, or "
                     "give --policy one made by bastion-policy derive");
   }
-  return ModulePtr(new Module(std::move(image), policy, {}, MapSource::kOwnPolicy));
+  return ModulePtr(new Module(std::move(image), *policy, {}, MapSource::kOwnPolicy));
 }
 
 ModulePtr Module::LoadDerived(ElfImage image, Mapping policy) {
@@ -45,25 +46,31 @@ ModulePtr Module::LoadDerived(ElfImage image, Mapping policy) {
 
 ModulePtr Module::Load(ElfImage image, const Module* program, const FindMap& find_prepared) {
   if (const auto policy = Policy::EmbeddedIn(image)) {
-    return ModulePtr(new Module(std::move(image), policy, {}, MapSource::kOwnPolicy));
+    return ModulePtr(new Module(std::move(image), *policy, {}, MapSource::kOwnPolicy));
   }
   const Policy* host = program != nullptr ? program->policy() : nullptr;
-  // It is copied because the library may outlive the program, across an exec.
-  const auto embedded = host != nullptr ? host->FindLibraryMap(image) : std::nullopt;
-  if (auto prepared = !embedded && find_prepared ? find_prepared(image) : std::nullopt) {
-    return ModulePtr(
-        new Module(std::move(image), std::nullopt, std::move(*prepared), MapSource::kPrepared));
+  if (auto map = host != nullptr ? host->FindLibraryMap(image.build_id()) : std::nullopt) {
+    if (const CodeMap code(map->bytes()); code.Describes(image)) {
+      return ModulePtr(
+          new Module(std::move(image), code, std::move(*map), MapSource::kProgramPolicy));
+    }
   }
-  Mapping map = embedded ? Mapping::CopyOf(*embedded) : Mapping::CopyOf(analysis::Analyse(image));
-  const MapSource source = embedded ? MapSource::kProgramPolicy : MapSource::kAnalysis;
-  return ModulePtr(new Module(std::move(image), std::nullopt, std::move(map), source));
+  std::optional<Mapping> map = find_prepared ? find_prepared(image) : std::nullopt;
+  const MapSource source = map ? MapSource::kPrepared : MapSource::kAnalysis;
+  if (!map) map = Mapping::CopyOf(analysis::Analyse(image));
+  const CodeMap code(map->bytes());
+  return ModulePtr(new Module(std::move(image), code, std::move(*map), source));
 }
 
-Module::Module(ElfImage image, std::optional<Policy> policy, Mapping map, MapSource source)
+Module::Module(ElfImage image, const Policy& policy, Mapping map, MapSource source)
+    : Module(std::move(image), policy.code(), std::move(map), source) {
+  policy_ = policy;
+}
+
+Module::Module(ElfImage image, CodeMap code, Mapping map, MapSource source)
     : image_(std::move(image)),
-      policy_(policy),
       map_(std::move(map)),
-      code_(policy_ ? policy_->code() : CodeMap(map_.bytes())),
+      code_(code),
       map_source_(source),
       kind_(KindOf(image_)),
       late_(std::make_unique<LateFacts>(*this)) {
@@ -106,6 +113,17 @@ std::vector<std::string_view> Module::SymbolsUsed() const {
 
 std::string Module::FunctionName(FunctionIndex function) const {
   return late_->function_name(function);
+}
+
+std::vector<LinkAddress> LateFacts::ArrivalsIn(FunctionIndex function, code::ArrivalKind kind) {
+  const auto key = [](const code::Arrival& each) {
+    return std::pair(each.function(), each.kind());
+  };
+  const std::pair wanted(function, kind);
+  std::vector<LinkAddress> addresses;
+  for (const code::Arrival& arrival : Between(arrivals(), wanted, wanted, key))
+    addresses.push_back(module_.code().AddressOf(arrival.address()));
+  return addresses;
 }
 
 const SourceLines& LateFacts::source_lines(const std::set<LinkAddress>& addresses) {

@@ -70,7 +70,8 @@ class Module : public std::enable_shared_from_this<Module> {
   std::string FunctionName(FunctionIndex function) const;
 
  private:
-  Module(ElfImage image, std::optional<Policy> policy, Mapping map, MapSource source);
+  Module(ElfImage image, const Policy& policy, Mapping map, MapSource source);
+  Module(ElfImage image, CodeMap code, Mapping map, MapSource source);
 
   ElfImage image_;
   std::optional<Policy> policy_;

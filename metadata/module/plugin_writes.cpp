@@ -115,6 +115,11 @@ class PluginView {
 
 }  // namespace
 
+bool UsesExportsOf(const Module& host, const Module& other) {
+  return &other != &host && host.facts() != nullptr &&
+         PluginView(*host.facts(), other).uses_exports();
+}
+
 ClassSet ExposedClasses(const Module& host) {
   ClassSet classes;
   if (!LogsDamage(host.facts())) return classes;

@@ -10,6 +10,9 @@
 
 namespace bastion {
 
+// Whether `other` imports, or names in a lookup, one of the host's SourceFacts.exports.
+bool UsesExportsOf(const Module& host, const Module& other);
+
 // Every class that a plugin could lower. A plugin that cannot be analysed lowers them all.
 ClassSet ExposedClasses(const Module& host);
 

@@ -113,6 +113,7 @@ std::string Reloader::Reload(TracerJobs& jobs, std::span<const std::string> acce
       }
       KeepResolvedPrograms(session.rules->set(), *set);
       session.filter.ruled |= set->calls;
+      ++session.reloads;
       session.retired_rules.push_back(std::move(*session.rules));
       session.rules.emplace(std::move(*set));
     }

@@ -18,11 +18,11 @@ namespace {
 constexpr size_t kMaxGateFrames = 64;
 constexpr uint64_t kGateWord = sizeof(uint64_t);
 constexpr uint64_t kMostSavedWords = 7;  // A return address and six registers.
-// Registers by their numbers in machine code. The arguments are in rdi, rsi, rdx, r10 and r8.
+// Registers by their numbers in machine code. The arguments are in rdi, rsi, rdx, r10, r8 and r9.
 constexpr uint64_t kEncodedRax = 0;
 constexpr uint64_t kEncodedRsp = 4;
 constexpr uint64_t kEncodedRbp = 5;
-constexpr std::array<uint64_t, 5> kEncodedArguments{7, 6, 2, 10, 8};
+constexpr std::array<uint64_t, 6> kEncodedArguments{7, 6, 2, 10, 8, 9};
 
 GateOperand Constant(uint64_t value) { return {GateOperand::Kind::kConstant, value}; }
 GateOperand InMemory(ProcessAddress at) { return {GateOperand::Kind::kMemory, at.value()}; }
@@ -64,6 +64,8 @@ class ConditionList {
   }
 
  private:
+  bool is_for_gate() const { return setting_.gate.size != 0; }
+
   void Add(const GateCondition& condition) { result_.all.push_back(condition); }
 
   void Require(bool holds, std::string_view obstacle) {
@@ -107,9 +109,9 @@ class ConditionList {
 
   // A call that the filter would stop in spite of its token must never leave the gate with one.
   void AddTokenLimits() {
-    for (const auto& [position, mask, value] : TokenLimits(call_.number)) {
-      if (value == kReadOnlyAreaStart) {
-        AddPointee(position);
+    for (const auto& [position, mask, value, is_copy] : TokenLimits(call_.number)) {
+      if (is_copy) {
+        if (is_for_gate()) AddPointee(position);
       } else {
         Require((call_.arguments[position] & mask) == value,
                 "it names a peer, a file or a place to map, or makes memory executable");
@@ -119,12 +121,14 @@ class ConditionList {
   }
 
   void AddPointee(int position) {
+    if (position >= std::ssize(parameters_)) return Require(false, kOddArgument);
     const Parameter& parameter = parameters_[position];
     const uint64_t address = call_.arguments[position];
     uint64_t length = 0;
     if (HasLength(parameter.shape)) {
-      length = Narrow(Shape::kInt, call_.arguments[parameter.length]);
-      Add({InArgument(parameter.length), Constant(length), UINT32_MAX});
+      const Shape shape = parameters_[parameter.length].shape;
+      length = Narrow(shape, call_.arguments[parameter.length]);
+      Add({InArgument(parameter.length), Constant(length), MaskOf(shape != Shape::kInt)});
     }
     auto pointee = ReadPointee(snapshot_.memory, parameter, ProcessAddress(address), length);
     if (!pointee || pointee->bytes.size() > PATH_MAX) {
@@ -137,12 +141,14 @@ class ConditionList {
 
   // The entries of a path or an address must be those with which it has passed.
   void AddEntries(const ComparedArgument& argument) {
-    // A peer is null, as the token's limits demand.
-    if (argument.position >= 0 && call_.arguments[argument.position] == 0) return;
+    if (argument.position >= 0 && call_.arguments[argument.position] == 0)
+      return Add({InArgument(argument.position), Constant(0)});
+    if (argument.position >= 0 && !is_for_gate()) AddPointee(argument.position);
     if (argument.position < 0 || !result_.pointee ||
         result_.pointee->argument != InArgument(argument.position)) {
       return Require(false, kOddArgument);
     }
+    if (!snapshot_.shadow.exists()) return;
     uint64_t address = call_.arguments[argument.position];
     for (const uint64_t end = address + result_.pointee->bytes.size(); address < end;) {
       const uint64_t size = std::min(end - address, kPageSize - (address % kPageSize));
@@ -179,7 +185,7 @@ class ConditionList {
     }
     Require(is_plain, "it is made in a signal handler, or on a coroutine's stack");
     Require(frames_.size() <= kMaxGateFrames, "its stack is more than 64 frames deep");
-    if (!has_plugin) return;
+    if (!has_plugin || !is_for_gate()) return;
     if (!setting_.unload_count) return Require(false, "the process has no read-only area");
     Add({InMemory(*setting_.unload_count), Constant(snapshot_.layout.unload_count())});
   }
@@ -256,7 +262,8 @@ class ConditionList {
   // An argument that may be one of several constants is compared with its present value, and so is
   // a parameter that has no register. Each other value gets a verdict of its own.
   void AddArgument(const ComparedArgument& argument) {
-    if (argument.position == kTokenArgument) return;  // The kernel gets the token instead.
+    // The gate gives the kernel its token in that place.
+    if (argument.position == kTokenArgument && is_for_gate()) return;
     if (argument.position < 0) {
       if (!argument.slot) return;
       AddFixedWord(*argument.slot + offsetof(shadow_slot, expected));

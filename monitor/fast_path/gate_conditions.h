@@ -32,7 +32,7 @@ struct GateCondition {
 
 // What the conditions need to know of the gate that will test them.
 struct GateSetting {
-  ProcessRange gate;
+  ProcessRange gate;  // Empty if the monitor will test them itself.
   ProcessAddress table;
   bool is_readable;  // The gate's code must then not hold the table's address.
   // A word in which the monitor counts the libraries that it has found unloaded.

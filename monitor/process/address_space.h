@@ -30,6 +30,7 @@ struct AddressSpace {
   FlowHistory flow;
   std::shared_ptr<Gate> gate;             // Shared with forked copies until one of them changes it.
   std::map<int, uint64_t> stops_at_gate;  // By call, since this process began.
+  uint64_t epoch = 0;                     // Counts the stops that may outdate a known verdict.
 
   std::shared_ptr<AddressSpace> Fork() const {
     auto copy = std::make_shared<AddressSpace>(

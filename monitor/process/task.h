@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -19,6 +20,9 @@
 #include "monitor/sys/tracee.h"
 
 namespace bastion::monitor {
+
+class KnownVerdicts;
+struct Helper;
 
 // How the origin context comes to see the calls that would not otherwise stop.
 enum class OriginCoverage : uint8_t {
@@ -58,12 +62,15 @@ struct CloneCall {
   FlowState flow;  // Of the parent's stack, whose own record ends if the parent dies first.
 };
 
-// A call whose return the monitor waits for.
+// A call that the monitor has to come back to.
 struct PendingCall {
   std::optional<Syscall> original;  // If the kernel was given other arguments.
   std::optional<ProcessAddress>
       copies;  // Where the copies of its arguments lie in the read-only area.
   std::vector<OnSuccess> on_success;
+  // Set if the thread need not stop at the return: the address after its syscall instruction, and
+  // what the kernel was given. The call then ends with the thread's next stop of any kind.
+  std::optional<std::pair<uint64_t, Syscall>> unawaited;
 };
 
 // One thread.
@@ -85,6 +92,11 @@ struct Task {
   ProcessRange alternate_stack;
   std::optional<FlowHistory> borrowed_flow;  // While it stands in for its parent.
 
+  std::shared_ptr<KnownVerdicts> verdicts;  // Null until its first check.
+  Helper* helper = nullptr;                 // Null if the main thread traces it.
+  uint32_t stops = 0;                       // At calls. They are timed in rounds.
+  std::chrono::steady_clock::time_point round_began;
+
   FlowHistory& flow() { return borrowed_flow ? *borrowed_flow : space->flow; }
 
   bool steps_for_origin() const {
@@ -93,10 +105,13 @@ struct Task {
   }
 
   // The thread stops at the entry and exit of its calls only while something needs that.
+  bool is_stepping() const {
+    return (pending && !pending->unawaited) || cloning || takes_signal || strict_seccomp ||
+           wait.following() || steps_for_origin();
+  }
+
   void Resume(int signal = 0) const {
-    const bool stepping = pending || cloning || takes_signal || strict_seccomp ||
-                          wait.following() || steps_for_origin();
-    stepping ? tracee.ContinueToSyscall(signal) : tracee.Continue(signal);
+    is_stepping() ? tracee.ContinueToSyscall(signal) : tracee.Continue(signal);
   }
 
   void EndPendingCall() {

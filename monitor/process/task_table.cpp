@@ -202,9 +202,12 @@ pid_t TaskTable::MainProcess() {
 
 void TaskTable::Kill(pid_t pid) {
   if (pid != freezable_) return static_cast<void>(kill(pid, SIGKILL));
-  if (std::exchange(frozen_, pid) != 0) return;
+  if (std::exchange(frozen_, pid) == 0) InterruptFrozen();
+}
+
+void TaskTable::InterruptFrozen() const {
   for (const auto& [tid, task] : tasks_) {
-    if (task.process->pid == pid) task.tracee.TryInterrupt();
+    if (task.process->pid == frozen_) task.tracee.TryInterrupt();
   }
 }
 

@@ -50,6 +50,8 @@ class TaskTable {
   bool AreAllLeftAlone() const;
   // Killing this process will only stop its threads, so that it can be given an exit status.
   void FreezeInsteadOfKilling(pid_t pid) { freezable_ = pid; }
+  bool IsFreezable(pid_t pid) const { return pid == freezable_; }
+  void InterruptFrozen() const;
   pid_t frozen() const { return frozen_; }  // 0 unless that has happened and the process exists.
 
  private:

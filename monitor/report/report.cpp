@@ -335,11 +335,13 @@ Json Reporter::Totals() const {
   Json calls = Json::object();
   uint64_t checked = 0;
   for (int number = 0; number < kSyscallLimit; ++number) {
-    if (counts_.checked[number] != 0) calls[SyscallName(number)] = counts_.checked[number];
-    checked += counts_.checked[number];
+    const uint64_t count = counts_.checked[number];
+    if (count != 0) calls[SyscallName(number)] = count;
+    checked += count;
   }
   Json json{{"format", kReportFormat},
-            {"stops", counts_.stops},
+            {"stops", counts_.stops.load()},
+            {"handovers", counts_.handovers},
             {"checked", checked},
             {"fast", counts_.fast},
             {"unverified", counts_.unverified},

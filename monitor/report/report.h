@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -41,7 +42,8 @@ struct Incident {
 };
 
 struct Counts {
-  uint64_t stops = 0;
+  std::atomic<uint64_t> stops;  // A helper adds to this and to `checked` without the lock.
+  uint64_t handovers = 0;
   uint64_t fast = 0;             // Advisory, since the program can write the counter.
   std::string_view fast_tokens;  // Where --fast hides them; empty without that option.
   // Under --fast, the calls that stopped all the same, by number and reason.
@@ -49,7 +51,7 @@ struct Counts {
   uint64_t unverified = 0;
   uint64_t unwatched = 0;  // Checks that met memory with no reliable entry.
   uint64_t violations = 0;
-  std::array<uint64_t, kSyscallLimit> checked{};  // By call.
+  std::array<std::atomic<uint64_t>, kSyscallLimit> checked;  // By call.
 };
 
 // The arguments of one module that a library has made less well checked.

@@ -184,7 +184,7 @@ class RuleCheck {
 
 bool RulesConcern(const RuleBook& book, int number) {
   return book.set().calls[number] || number == SYS_clone || number == SYS_clone3 ||
-         number == SYS_execve || number == SYS_execveat;
+         RunsProgram(number);
 }
 
 CallAction ApplyRules(const RuledCall& ruled) {

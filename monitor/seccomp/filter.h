@@ -41,7 +41,8 @@ inline constexpr int kTokenArgument = 5;
 struct TokenLimit {
   int position;
   uint64_t mask;
-  uint64_t value;  // What the argument's bits under the mask must be.
+  uint64_t value;        // What the argument's bits under the mask must be.
+  bool is_copy = false;  // The argument is a path or an address, which must be the monitor's copy.
 };
 
 // A token counts only if the call's arguments are within these, so even a leaked one cannot make

@@ -53,6 +53,8 @@ const Place& CodeIndex::After(LinkAddress address) {
     place.returns_from_signal |= HasCode(module_->image(), address, restorer);
     place.ends_signal_return |= HasCode(module_->image(), address - restorer.size(), restorer);
   }
+  if (place.follows_syscall)
+    place.dead_arguments = DeadArgumentsAfter(*module_, *place.function, address);
   if (place.follows_call) place.site = module_->SiteAt(address);
   return after_.emplace(address.value(), std::move(place)).first->second;
 }

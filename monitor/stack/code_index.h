@@ -9,6 +9,7 @@
 
 #include "metadata/graph/program_graph.h"
 #include "metadata/module/module.h"
+#include "monitor/stack/dead_registers.h"
 #include "monitor/stack/unwind_table.h"
 
 namespace bastion::monitor {
@@ -24,6 +25,7 @@ struct Place {
   bool has_own_unwind_data = false;  // The rule comes from .eh_frame, not from the code map.
   bool follows_call = false;
   bool follows_syscall = false;
+  ArgumentSet dead_arguments;  // Those of that system call whose registers are not read again.
   bool returns_from_signal =
       false;  // libc's signal trampoline, which calls rt_sigreturn, starts here.
   bool ends_signal_return = false;  // The signal trampoline's syscall instruction ends here.

@@ -10,6 +10,9 @@
 namespace bastion::monitor {
 namespace {
 
+// Loading one library makes about ten, if every call stops.
+constexpr unsigned kStopsWithoutRefresh = 64;
+
 ProcessRange TextOf(const ElfImage& image, LoadBias bias) {
   LinkAddress start(UINT64_MAX);
   LinkAddress end;
@@ -33,6 +36,10 @@ bool NamesLibrary(const ElfImage& image, std::string_view soname) {
   return !soname.empty() && names.find('\0' + std::string(soname) + '\0') != std::string_view::npos;
 }
 
+bool IsProtectedPlugin(const Module& module) {
+  return module.facts() != nullptr && module.facts()->is_protected_plugin();
+}
+
 ProcessAddress TextStart(const LoadedModule& loaded) { return loaded.text.start; }
 
 }  // namespace
@@ -53,7 +60,11 @@ void Layout::RemoveIf(Predicate predicate) {
   std::erase_if(modules_, [&](const LoadedModule& loaded) {
     if (!predicate(loaded)) return false;
     if (loaded.late) late_.erase(std::ranges::find(late_, loaded.code->module()));
-    stale_ = has_unloaded_ = true;
+    if (loaded.late && graph_ && !graph_->Contains(loaded.module()) &&
+        std::ranges::count(never_in_graph_, loaded.code->module()) == 0) {
+      never_in_graph_.push_back(loaded.code->module());
+    }
+    stale_ = true;
     ++unload_count_;
     return true;
   });
@@ -71,6 +82,8 @@ void Layout::Add(CodePtr code, LoadBias bias, bool late) {
   if (!program_) program_ = code->module();
   if (code == awaited_program_) awaited_program_ = nullptr;
   if (late) late_.push_back(code->module());
+  unjudged_.push_back(code->module());
+  stops_until_refresh_ = late ? kStopsWithoutRefresh : 0;
   modules_.insert(std::ranges::upper_bound(modules_, text.start, {}, TextStart),
                   {std::move(code), bias, late, text});
   stale_ = true;
@@ -103,8 +116,9 @@ void Layout::OpenWorld(const ModulePtr& chosen) {
     return late != chosen && NamesLibrary(late->image(), chosen->image().soname());
   };
   if (std::ranges::any_of(late_, needs_it)) return;
-  loaded_foreign_plugin_ |= chosen->facts() == nullptr || !chosen->facts()->is_protected_plugin();
+  loaded_foreign_plugin_ |= !IsProtectedPlugin(*chosen);
   if (std::ranges::count(plugins_, chosen) == 0) plugins_.push_back(chosen);
+  if (std::ranges::count(unjudged_, chosen) == 0) unjudged_.push_back(chosen);
 }
 
 void Layout::LowerClasses(LoadedModule& host, std::span<const ModulePtr> others,
@@ -147,44 +161,91 @@ bool Layout::PrepareRefresh(ModuleCache& cache) const {
          cache.PrepareGraph(members, members.size() - at_startup.size());
 }
 
+bool Layout::PutOffRefresh(ModuleCache& cache, const std::set<const Module*>& needed) {
+  if (stops_until_refresh_ == 0 || unload_count_ != unload_count_of_graph_) return false;
+  --stops_until_refresh_;
+  partial_graph_ = nullptr;
+  if (std::ranges::all_of(needed, [&](const Module* each) { return graph_->Contains(*each); }))
+    return true;
+  std::vector<ModulePtr> members = Members(false);
+  const size_t at_startup = members.size();
+  for (const ModulePtr& module : late_) {
+    if (needed.contains(module.get()) && std::ranges::count(members, module) == 0)
+      members.push_back(module);
+  }
+  if (!ModuleCache::IsQuickToBuild(members)) return false;
+  partial_graph_ = cache.Graph(members, members.size() - at_startup);
+  return true;
+}
+
+std::vector<ModulePtr> Layout::UnjudgedBy(const LoadedModule& host) const {
+  if (std::ranges::count(unjudged_, host.code->module()) == 0) return unjudged_;
+  std::vector<ModulePtr> others = Members(true);
+  for (const ModulePtr& module : unjudged_) {
+    if (std::ranges::count(others, module) == 0) others.push_back(module);
+  }
+  return others;
+}
+
 void Layout::AnalysePlugins() const {
-  if (late_.empty()) return;
+  if (late_.empty() || unjudged_.empty()) return;
   std::vector<Lowering> ignored;
-  for (LoadedModule host : modules_) LowerClasses(host, Members(true), ignored);
+  for (LoadedModule host : modules_) {
+    if (ExposedClasses(host.module()).any()) LowerClasses(host, UnjudgedBy(host), ignored);
+  }
+}
+
+std::vector<Lowering> Layout::JudgePlugins() {
+  std::vector<Lowering> lowered;
+  for (LoadedModule& host : modules_) {
+    const facts::SourceFacts* facts = host.module().facts();
+    if (host.lowered.open_world || facts == nullptr) continue;
+    const std::vector<ModulePtr> others = UnjudgedBy(host);
+    const auto uses_exports = [&](const ModulePtr& other) {
+      return UsesExportsOf(host.module(), *other);
+    };
+    const auto is_foreign_user = [&](const ModulePtr& other) {
+      return !IsProtectedPlugin(*other) && uses_exports(other);
+    };
+    host.open_world = host.open_world || chose_code_ || std::ranges::any_of(others, uses_exports);
+    if (LogsDamage(facts)) {
+      LowerClasses(host, others, lowered);
+      continue;
+    }
+    host.lowered.open_world =
+        facts->takes_protected_plugins()
+            ? loaded_foreign_plugin_ || std::ranges::any_of(others, is_foreign_user)
+            : host.open_world;
+    if (host.lowered.open_world) lowered.push_back({&host.module()});
+  }
+  unjudged_.clear();
+  std::erase_if(plugins_,
+                [&](const ModulePtr& plugin) { return std::ranges::count(late_, plugin) == 0; });
+  return lowered;
+}
+
+// A library that has been unloaded may have left pointers behind.
+void Layout::MoveToGraph(const GraphPtr& graph) {
+  const GraphPtr wider = unload_count_ != 0 && graph_ ? graph->WithPointersOf(*graph_) : nullptr;
+  graph_ = wider ? wider : graph;
 }
 
 std::vector<Lowering> Layout::Refresh(ModuleCache& cache) {
   const std::vector<ModulePtr> at_startup = Members(false);
-  std::vector<ModulePtr> members = Members(true);
-  startup_graph_ = cache.Graph(at_startup, 0);
-  const GraphPtr earlier =
-      std::exchange(graph_, cache.Graph(members, members.size() - at_startup.size()));
-  if (has_unloaded_ && earlier) {
-    if (GraphPtr wider = graph_->WithPointersOf(*earlier)) graph_ = std::move(wider);
+  const auto graph_of = [&](const std::vector<ModulePtr>& members) {
+    return cache.Graph(members, members.size() - at_startup.size());
+  };
+  startup_graph_ = graph_of(at_startup);
+  std::vector<ModulePtr> with_departed = Members(true);
+  for (ModulePtr& module : std::exchange(never_in_graph_, {})) {
+    if (std::ranges::count(with_departed, module) == 0) with_departed.push_back(std::move(module));
   }
+  if (with_departed != Members(true)) MoveToGraph(graph_of(with_departed));
+  MoveToGraph(graph_of(Members(true)));
+  unload_count_of_graph_ = unload_count_;
+  partial_graph_ = nullptr;
   stale_ = false;
-
-  for (const ModulePtr& plugin : plugins_) {
-    if (std::ranges::count(members, plugin) == 0) members.push_back(plugin);
-  }
-  std::vector<Lowering> lowered;
-  for (LoadedModule& loaded : modules_) {
-    const facts::SourceFacts* facts = loaded.module().facts();
-    if (loaded.lowered.open_world || facts == nullptr) continue;
-    loaded.open_world |= chose_code_ || graph_->UsesExportsOf(loaded.module());
-    if (LogsDamage(facts)) {
-      LowerClasses(loaded, members, lowered);
-      continue;
-    }
-    loaded.lowered.open_world =
-        facts->takes_protected_plugins()
-            ? loaded_foreign_plugin_ || graph_->UsesExportsOf(loaded.module(), true)
-            : loaded.open_world;
-    if (loaded.lowered.open_world) lowered.push_back({&loaded.module()});
-  }
-  std::erase_if(plugins_,
-                [&](const ModulePtr& plugin) { return std::ranges::count(late_, plugin) == 0; });
-  return lowered;
+  return JudgePlugins();
 }
 
 const LoadedModule* Layout::ModuleWithCodeAt(ProcessAddress address) const {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -56,19 +57,25 @@ class Layout {
   // is the library, or null if that could not be analysed.
   void OpenWorld(const ModulePtr& chosen = nullptr);
 
-  // Brings the graph up to date, and returns the grades which that has lowered.
+  // Judges the modules that have come since the last call, and returns the grades that they lower.
+  std::vector<Lowering> JudgePlugins();
+  // Runs the analyses that JudgePlugins will need, and changes nothing.
+  void AnalysePlugins() const;
+  // Brings the graph up to date, and then does the same as JudgePlugins.
   std::vector<Lowering> Refresh(ModuleCache& cache);
   // Whether Refresh would be quick. If not, the cache builds the graph in the background.
   bool PrepareRefresh(ModuleCache& cache) const;
-  // Runs the analyses by which Refresh will judge the plugins, and changes nothing.
-  void AnalysePlugins() const;
+  // A server may load a hundred plugins in a row, and a full graph for each would take many
+  // seconds. So for a few stops after a load, one with only some of them may serve. This counts
+  // such a stop, and says whether graph() now is one that has the `needed` modules.
+  bool PutOffRefresh(ModuleCache& cache, const std::set<const Module*>& needed);
   bool has_late_modules() const { return !late_.empty(); }
   uint64_t unload_count() const { return unload_count_; }
   bool stale() const { return stale_; }
   // Sets a graph to use until the first refresh, while only the loader's code runs.
   void SetFirstGraph(const GraphPtr& graph) { graph_ = startup_graph_ = graph; }
 
-  const ProgramGraph& graph() const { return *graph_; }
+  const ProgramGraph& graph() const { return partial_graph_ ? *partial_graph_ : *graph_; }
   const SyscallSet& reachable_at_startup() const { return startup_graph_->reachable_syscalls(); }
   const Module& program() const { return *program_; }
   const std::vector<LoadedModule>& modules() const { return modules_; }
@@ -90,8 +97,11 @@ class Layout {
  private:
   // The program first, and the late modules last if they are wanted.
   std::vector<ModulePtr> Members(bool with_late) const;
+  // The modules against which a host has yet to be judged.
+  std::vector<ModulePtr> UnjudgedBy(const LoadedModule& host) const;
   void LowerClasses(LoadedModule& host, std::span<const ModulePtr> others,
                     std::vector<Lowering>& lowered) const;
+  void MoveToGraph(const GraphPtr& graph);
   template <typename Predicate>
   void RemoveIf(Predicate predicate);
 
@@ -99,15 +109,20 @@ class Layout {
   CodePtr awaited_program_;
   std::vector<LoadedModule> modules_;  // By address.
   std::vector<ModulePtr> late_;        // In the order of loading.
-  // What the program itself asked dlopen for. An unloaded one stays until the next refresh.
+  std::vector<ModulePtr> unjudged_;
+  // The libraries that came and went while a refresh was put off.
+  std::vector<ModulePtr> never_in_graph_;
+  unsigned stops_until_refresh_ = 0;
+  // What the program itself asked dlopen for. An unloaded one stays until it has been judged.
   std::vector<ModulePtr> plugins_;
   std::optional<ProcessAddress> inherited_return_;
   RangeSet foreign_;
   GraphPtr graph_;
+  GraphPtr partial_graph_;  // Null unless a refresh is being put off.
   GraphPtr startup_graph_;
   bool stale_ = false;
-  bool has_unloaded_ = false;
   uint64_t unload_count_ = 0;
+  uint64_t unload_count_of_graph_ = 0;
   bool chose_code_ = false;
   bool loaded_foreign_plugin_ = false;  // dlopen loaded code that is no protected plugin.
   bool loaded_unknown_code_ = false;    // A library could not be analysed.

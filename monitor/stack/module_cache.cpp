@@ -18,6 +18,8 @@ namespace {
 
 constexpr size_t kIdleModules = 64;
 constexpr size_t kGraphs = 32;
+// A start with a hundred plugins needs as many small graphs. Those are kept while they are in use.
+constexpr size_t kFunctionsInFurtherGraphs = 3'000'000;
 constexpr size_t kLargestCopy = size_t{32} << 20;
 // Below these sizes the work takes some 20 ms at most. A program comes with its map.
 constexpr off_t kLargeLibrary = off_t{256} << 10;
@@ -25,6 +27,12 @@ constexpr off_t kLargeProgram = off_t{8} << 20;
 constexpr size_t kFunctionsInLargeGraph = 40'000;
 // A server whose short-lived children each load a library should not have it analysed each time.
 constexpr std::chrono::seconds kReleasePeriod{30};
+
+size_t CountFunctions(std::span<const ModulePtr> modules) {
+  size_t functions = 0;
+  for (const ModulePtr& module : modules) functions += module->code().functions().size();
+  return functions;
+}
 
 bool IsCopied(const ElfImage& image, bool late) {
   return late && image.bytes().size() <= kLargestCopy;
@@ -120,6 +128,23 @@ CodePtr ModuleCache::Vdso() {
   return vdso_;
 }
 
+std::vector<ModulePtr> ModuleCache::LoadAtStartup(const ModulePtr& program,
+                                                  const std::vector<std::string>& libraries) {
+  std::vector<CachedModule> loaded(libraries.size());
+  ForEachOnAllCores(libraries.size() + 1, [&](size_t task) {
+    if (task == 0) return static_cast<void>(Vdso());
+    const UniqueFd file = OpenForReading(libraries[task - 1]);
+    const std::string name = PathOf(file.get());
+    const auto library = policies_->LoadLibrary(ElfImage::FromFd(file.get(), name), *program);
+    loaded[task - 1] = {IdentityOf(file.get(), name), std::make_shared<CodeIndex>(library.module)};
+  });
+  std::vector<ModulePtr> members{program};
+  if (vdso_) members.push_back(vdso_->module());
+  for (const CachedModule& each : loaded)
+    members.push_back(Remember({each.file, std::nullopt}, each.code, false)->module());
+  return members;
+}
+
 ModuleCache::GraphKey ModuleCache::KeyOf(std::span<const ModulePtr> modules, size_t late) {
   std::vector<const Module*> members;
   for (const ModulePtr& module : modules) members.push_back(module.get());
@@ -130,23 +155,27 @@ ModuleCache::GraphKey ModuleCache::KeyOf(std::span<const ModulePtr> modules, siz
 GraphPtr ModuleCache::FindGraph(const GraphKey& key) {
   const auto found = std::ranges::find(graphs_, key, &CachedGraph::key);
   if (found == graphs_.end()) return nullptr;
+  found->was_idle = false;
   graphs_.splice(graphs_.begin(), graphs_, found);
   return found->graph;
 }
 
 GraphPtr ModuleCache::RememberGraph(GraphKey key, GraphPtr graph) {
-  graphs_.push_front({std::move(key), graph});
-  if (graphs_.size() > kGraphs) graphs_.pop_back();
+  graphs_.push_front({std::move(key), graph, CountFunctions(graph->modules())});
+  size_t rank = 0;
+  size_t further = 0;
+  graphs_.remove_if([&](const CachedGraph& each) {
+    return ++rank > kGraphs && (further += each.functions) > kFunctionsInFurtherGraphs;
+  });
+  if (graphs_.size() > kGraphs) ScheduleRelease();
   return graph;
 }
 
 GraphPtr ModuleCache::Graph(std::span<const ModulePtr> modules, size_t late) {
   GraphKey key = KeyOf(modules, late);
   if (GraphPtr known = FindGraph(key)) return known;
-  return RememberGraph(
-      std::move(key),
-      late == 0 ? ProgramGraph::Create(modules.front(), modules.subspan(1))
-                : Graph(modules.first(modules.size() - 1), late - 1)->With(modules.back()));
+  return RememberGraph(std::move(key),
+                       ProgramGraph::Create(modules.front(), modules.subspan(1), late));
 }
 
 GraphPtr ModuleCache::EarlierStartup(const Module& program, const Module& loader) const {
@@ -215,22 +244,20 @@ bool ModuleCache::PrepareLibrary(int fd, const ModulePtr& program, bool late, pi
          });
 }
 
+bool ModuleCache::IsQuickToBuild(std::span<const ModulePtr> graph) {
+  return CountFunctions(graph) < kFunctionsInLargeGraph;
+}
+
 bool ModuleCache::PrepareGraph(std::span<const ModulePtr> modules, size_t late) {
-  size_t functions = 0;
-  for (const ModulePtr& module : modules) functions += module->code().functions().size();
-  if (functions < kFunctionsInLargeGraph) return true;
+  if (IsQuickToBuild(modules)) return true;
   const GraphKey key = KeyOf(modules, late);
   if (FindGraph(key) || built_.contains(key)) return true;
   if (building_.contains(key)) return false;
 
-  const auto earlier = modules.first(modules.size() - 1);
-  if (late != 0 && !PrepareGraph(earlier, late - 1)) return false;
-  const GraphPtr base = late != 0 ? Graph(earlier, late - 1) : nullptr;
-  const auto work = [this, key, base, members = std::vector(modules.begin(), modules.end())] {
+  const auto work = [this, key, late, members = std::vector(modules.begin(), modules.end())] {
     GraphPtr graph;
     try {
-      graph = base ? base->With(members.back())
-                   : ProgramGraph::Create(members.front(), std::span(members).subspan(1));
+      graph = ProgramGraph::Create(members.front(), std::span(members).subspan(1), late);
     } catch (...) {
       graph = nullptr;  // Graph will meet the error again, where it can be reported.
     }
@@ -267,7 +294,10 @@ void ModuleCache::ScheduleRelease() {
 }
 
 void ModuleCache::ReleaseIdle() {
-  const size_t released = modules_.remove_if([&](CachedModule& each) {
+  size_t rank = 0;
+  size_t released = graphs_.remove_if(
+      [&](CachedGraph& each) { return ++rank > kGraphs && std::exchange(each.was_idle, true); });
+  released += modules_.remove_if([&](CachedModule& each) {
     const bool is_idle = each.is_large && each.code.use_count() == 1;
     if (!std::exchange(each.was_idle, is_idle) || !is_idle) return false;
     graphs_.remove_if(
@@ -275,7 +305,8 @@ void ModuleCache::ReleaseIdle() {
     return true;
   });
   if (released != 0) malloc_trim(0);
-  if (std::ranges::any_of(modules_, &CachedModule::is_large)) ScheduleRelease();
+  if (graphs_.size() > kGraphs || std::ranges::any_of(modules_, &CachedModule::is_large))
+    ScheduleRelease();
 }
 
 }  // namespace bastion::monitor

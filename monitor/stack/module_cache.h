@@ -53,9 +53,13 @@ class ModuleCache {
   // overwritten, so the module is made from a copy.
   CodePtr LateLibrary(int fd, const std::string& name, const Module& program);
   CodePtr Vdso();  // Null if the kernel has none.
+  // The program, the vDSO and the libraries at these paths, which are loaded on several cores.
+  std::vector<ModulePtr> LoadAtStartup(const ModulePtr& program,
+                                       const std::vector<std::string>& libraries);
 
   // `modules` starts with the program; the last `late` of them were loaded by dlopen.
   GraphPtr Graph(std::span<const ModulePtr> modules, size_t late);
+  static bool IsQuickToBuild(std::span<const ModulePtr> graph);
   // A recent graph of the program's start-up that has this loader, or null.
   GraphPtr EarlierStartup(const Module& program, const Module& loader) const;
 
@@ -71,8 +75,8 @@ class ModuleCache {
   // during `retry`, in which everyone who was waiting must ask again.
   std::vector<Analysed> FinishJobs(const std::function<void()>& retry);
 
-  // Drops the large modules, with their graphs, that no process has used since the previous call.
-  // A timer calls it for as long as there are any.
+  // Drops the large modules, with their graphs, that no process has used since the previous call,
+  // and likewise the graphs that are too many. A timer calls it for as long as there are any.
   void ReleaseIdle();
 
  private:
@@ -92,6 +96,8 @@ class ModuleCache {
   struct CachedGraph {
     GraphKey key;
     GraphPtr graph;
+    size_t functions;
+    bool was_idle = false;
   };
   struct Loaded {
     CodePtr code;

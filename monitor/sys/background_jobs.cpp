@@ -1,8 +1,9 @@
 #include "monitor/sys/background_jobs.h"
 
 #include <malloc.h>
+#include <sched.h>
 
-#include <future>
+#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -35,6 +36,25 @@ bool RunInBackground(std::function<void()> work) {
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return started;
+}
+
+size_t UsableCores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return std::thread::hardware_concurrency();
+  return CPU_COUNT(&cores);
+}
+
+void ForEachOnAllCores(size_t count, const std::function<void(size_t)>& work) {
+  FixMallocLimits();
+  std::atomic<size_t> next = 0;
+  const auto take_turns = [&] {
+    for (size_t number = next++; number < count; number = next++) work(number);
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min(UsableCores(), count))
+    helpers.push_back(std::async(kAnyLaunch, take_turns));
+  take_turns();
+  for (std::future<void>& helper : helpers) helper.get();
 }
 
 void BackgroundJobs::Shared::Post(Completion completion) {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -14,6 +15,16 @@ namespace bastion::monitor {
 // The thread takes no signals, and nobody waits for it, so `work` must own all that it uses.
 // False if the kernel refuses a thread.
 bool RunInBackground(std::function<void()> work);
+
+// On a thread of its own, or on the caller's if there is none to spare.
+inline constexpr std::launch kAnyLaunch = std::launch::async | std::launch::deferred;
+
+// How many cores the monitor may run on.
+size_t UsableCores();
+
+// Calls `work` with each number below `count`, and throws what one of the calls throws. No thread
+// is left when it returns.
+void ForEachOnAllCores(size_t count, const std::function<void(size_t)>& work);
 
 // Copies share one queue of completions, which the tracing thread runs.
 class BackgroundJobs {

@@ -42,6 +42,8 @@ constexpr bool MakesChild(int number) {
   return number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
 }
 
+constexpr bool RunsProgram(int number) { return number == SYS_execve || number == SYS_execveat; }
+
 constexpr bool IsErrorResult(int64_t result) { return result < 0 && result > -4096; }
 constexpr uint64_t WholeWords(uint64_t size) { return (size + 7) & ~uint64_t{7}; }
 constexpr uint64_t WholePages(uint64_t size) { return (size + kPageSize - 1) & ~(kPageSize - 1); }

@@ -40,6 +40,7 @@ class Tracee {
   std::string ProcPath(std::string_view entry) const;
 
   void Seize() const;
+  void Detach() const { Resume(PTRACE_DETACH, 0); }
   void ConfirmStopped() const { EventMessage(); }
   Registers GetRegisters() const { return Ask<Registers>(PTRACE_GETREGS); }
   void SetRegisters(const Registers& registers) const { Request(PTRACE_SETREGS, 0, &registers); }

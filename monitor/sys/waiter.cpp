@@ -1,11 +1,15 @@
 #include "monitor/sys/waiter.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <mutex>
 #include <utility>
 
 #include "metadata/base/error.h"
+#include "monitor/sys/proc_files.h"
 
 namespace bastion::monitor {
 namespace {
@@ -18,13 +22,30 @@ constexpr long kSweepNanosecondsPerTracee = 2000;  // A sweep takes a few hundre
 constexpr long kLongestSweepDelay = 20'000'000;
 constexpr long kWakeNanoseconds = 200'000;
 
-std::atomic<bool> timer_fired;
+thread_local std::atomic<bool> timer_fired;
 
 sigset_t ChildSignal() {
   sigset_t set;
   sigemptyset(&set);
   sigaddset(&set, SIGCHLD);
   return set;
+}
+
+void InstallHandlers() {
+  struct sigaction action{};
+  sigaction(SIGCHLD, &action, nullptr);
+  action.sa_flags = SA_SIGINFO;
+  action.sa_sigaction = [](int, siginfo_t* info, void*) { Waiter::TakeOwnSignal(*info); };
+  sigaction(SIGRTMAX, &action, nullptr);
+}
+
+// As process 1, the monitor inherits the zombies that a dead process had not waited for.
+void ReapUntracedZombies() {
+  siginfo_t info{};
+  while (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD) == 0 &&
+         info.si_pid != 0 && StatusField(Tracee(info.si_pid), "TracerPid") == "\t0") {
+    waitpid(info.si_pid, nullptr, WNOHANG);
+  }
 }
 
 }  // namespace
@@ -36,11 +57,8 @@ bool Waiter::TakeOwnSignal(const siginfo_t& info) {
 }
 
 Waiter::Waiter() {
-  struct sigaction action{};
-  sigaction(SIGCHLD, &action, nullptr);
-  action.sa_flags = SA_SIGINFO;
-  action.sa_sigaction = [](int, siginfo_t* info, void*) { TakeOwnSignal(*info); };
-  sigaction(SIGRTMAX, &action, nullptr);
+  static std::once_flag has_handlers;
+  std::call_once(has_handlers, InstallHandlers);
   sigset_t signals = ChildSignal();
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   sigemptyset(&signals);
@@ -48,7 +66,8 @@ Waiter::Waiter() {
   sigprocmask(SIG_UNBLOCK, &signals, nullptr);
 
   sigevent event{};
-  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event._sigev_un._tid = gettid();
   event.sigev_signo = SIGRTMAX;
   if (timer_create(CLOCK_MONOTONIC, &event, &timer_) != 0) throw SystemError("cannot make a timer");
 }
@@ -64,13 +83,12 @@ void Waiter::SetTimer(long first_nanoseconds, long then_nanoseconds) const {
 void Waiter::Wake() const { SetTimer(kWakeNanoseconds, kWakeNanoseconds); }
 
 pid_t Waiter::Wait(pid_t tid, int flags, int& status) {
-  flags |= __WNOTHREAD;  // A background job waits for its own children.
-  if (held_pid_ == 0) return waitpid(tid, &status, __WALL | flags);
+  // A background job waits for its own children. __WCLONE leaves out all but this thread's tracees.
+  flags |= __WNOTHREAD | (is_shared_ ? __WCLONE : __WALL);
+  if (held_pid_ == 0) return waitpid(tid, &status, flags);
   if (is_holding_death_) return 0;
   siginfo_t info{};
-  if (waitid(tid == -1 ? P_ALL : P_PID, tid, &info, WEXITED | WNOWAIT | __WALL | flags) != 0) {
-    return -1;
-  }
+  if (waitid(tid == -1 ? P_ALL : P_PID, tid, &info, WEXITED | WNOWAIT | flags) != 0) return -1;
   if (info.si_pid == 0) return 0;
   if (info.si_pid != held_pid_ || info.si_code == CLD_TRAPPED) {
     const pid_t found = waitpid(info.si_pid, &status, __WALL | WNOHANG);
@@ -89,9 +107,10 @@ void Waiter::ReleaseDeath() {
 bool Waiter::Collect(pid_t tid, int flags) {
   int status = 0;
   const pid_t found = Wait(tid, flags, status);
-  if (found < 0 && errno == ECHILD && tid == -1) finished_ = true;
+  if (found < 0 && errno == ECHILD && tid == -1) finished_ = !is_shared_;
   if (found <= 0) return false;
   const WaitEvent event{found, status};
+  saw_death_ |= event.ended();
   // exec in another thread ends the leader without an event, and takes over its id.
   if (event.ptrace_event() == PTRACE_EVENT_EXEC) {
     std::erase_if(
@@ -105,12 +124,14 @@ bool Waiter::Sweep() {
   since_sweep_ = 0;
   while (Collect(-1, WNOHANG)) {
   }
+  if (is_shared_ && std::exchange(saw_death_, false)) ReapUntracedZombies();
   return !ready_.empty();
 }
 
 void Waiter::WaitAmongFew() {
   if (++since_sweep_ >= kEventsPerSweep && Sweep()) return;
-  Collect(-1, 0);
+  errno = 0;
+  if (!Collect(-1, 0) && errno == ECHILD && is_shared_) pause();
 }
 
 void Waiter::WaitAmongMany(size_t tracees) {
@@ -151,7 +172,8 @@ std::optional<WaitEvent> Waiter::Next(size_t tracees) {
     Sweep();
     return std::nullopt;  // The caller may have been asked to wake.
   }
-  if (ready_.empty()) tracees < kManyTracees ? WaitAmongFew() : WaitAmongMany(tracees);
+  if (ready_.empty())
+    tracees < kManyTracees || is_shared_ ? WaitAmongFew() : WaitAmongMany(tracees);
   return ready_.empty() ? std::nullopt : std::optional(TakeReady());
 }
 
@@ -176,6 +198,12 @@ WaitEvent Waiter::NextOf(pid_t tid) {
   const WaitEvent event = ready_.back();
   if (event.ended() || event.ptrace_event() == PTRACE_EVENT_EXEC) throw TraceeGone();
   ready_.pop_back();
+  return event;
+}
+
+WaitEvent Waiter::AnyNextOf(pid_t tid) {
+  WaitEvent event{tid, SIGKILL};
+  TEMP_FAILURE_RETRY(waitpid(tid, &event.status, __WALL | __WNOTHREAD));
   return event;
 }
 

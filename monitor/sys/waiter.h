@@ -25,7 +25,7 @@ class Waiter {
   // leave the signal alone if it returns true.
   static bool TakeOwnSignal(const siginfo_t& info);
 
-  Waiter();
+  Waiter();  // For the tracees of the calling thread.
   Waiter(const Waiter&) = delete;
   Waiter& operator=(const Waiter&) = delete;
   ~Waiter();
@@ -37,6 +37,12 @@ class Waiter {
   // The next event of one thread; those of others are kept for Next. Throws TraceeGone, and keeps
   // the event, if it says that the thread has died or been replaced by exec.
   WaitEvent NextOf(pid_t tid);
+  // The same for a thread that has no event waiting, whatever the event is.
+  WaitEvent AnyNextOf(pid_t tid);
+
+  // Says whether other threads of the monitor have tracees too. If so, Next leaves those alone even
+  // if they are this thread's children, and with none of its own it waits to be woken.
+  void ShareTracees(bool is_shared) { is_shared_ = is_shared; }
 
   // Collects the events that are ready, and says whether Next has any to hand out.
   bool Sweep();
@@ -67,6 +73,8 @@ class Waiter {
   unsigned streak_ = 0;  // How many events in a row have been those of recent_[0].
   bool sweep_scheduled_ = false;
   bool finished_ = false;
+  bool is_shared_ = false;
+  bool saw_death_ = false;  // Since the last sweep.
   pid_t held_pid_ = 0;
   bool is_holding_death_ = false;
 };

@@ -154,6 +154,28 @@ void SkipCall(CallStop& stop, int64_t result) {
   stop.task.Resume();
 }
 
+// Whether the program would never notice the registers that the monitor has changed.
+bool ChangesOnlyDeadRegisters(const CallStop& stop) {
+  if (stop.place == nullptr || stop.given.number != stop.call.number ||
+      MakesChild(stop.call.number) || RunsProgram(stop.call.number)) {
+    return false;
+  }
+  for (size_t i = 0; i < stop.call.arguments.size(); ++i) {
+    const bool is_changed = stop.given.arguments[i] != stop.call.arguments[i];
+    if (is_changed && !stop.place->dead_arguments[i]) return false;
+  }
+  return true;
+}
+
+// The verdict is kept only if no stage has asked for anything, since a repetition runs none.
+void KeepVerdict(CallStop& stop) {
+  const Stack& stack = stop.CheckedStack();
+  if (stop.shadow.saw_unwatched() || stack.base != stop.task.root) return;
+  Snapshot snapshot = stop.SnapshotWith(stack);
+  snapshot.compared = &*stop.compared;
+  stop.task.verdicts->Learn(snapshot, stop.registers, stop.space.table.base);
+}
+
 void RunCall(CallStop& stop) {
   TellGateOfUnloads(stop.space);
   stop.window.Close();
@@ -164,7 +186,10 @@ void RunCall(CallStop& stop) {
     registers.orig_rax = stop.given.number;
     stop.given.PutArgumentsIn(registers);
     stop.task.tracee.SetRegisters(registers);
+    if (pending.on_success.empty() && ChangesOnlyDeadRegisters(stop))
+      pending.unawaited = {registers.rip, stop.given};
   }
+  if (stop.compared) KeepVerdict(stop);
   if (pending.original || pending.copies || !pending.on_success.empty()) {
     stop.task.pending = std::move(pending);
   }
@@ -195,6 +220,7 @@ bool EnforceFinding(CallStop& stop, const Finding& finding) {
 }
 
 bool CarryOut(CallStop& stop, const CallAction& action) {
+  stop.compared.reset();
   for (const Finding& finding : action.findings) {
     if (EnforceFinding(stop, finding)) return true;
   }
@@ -222,16 +248,42 @@ void RunStages(CallStop& stop) {
   if (!(ends_stop(kStages(stop)) || ...)) RunCall(stop);
 }
 
+bool PassesAgain(Session& session, Task& task, const Registers& registers, StopBuffers& buffers) {
+  const uint64_t epoch = task.space->epoch + task.space->layout.unload_count() + session.reloads;
+  if (!task.verdicts || task.pending ||
+      !task.verdicts->Passes(epoch, task.tracee, registers, task.space->memory.Through(task.tracee),
+                             buffers.memory)) {
+    return false;
+  }
+  ++session.reporter.counts().stops;
+  ++session.reporter.counts().checked[Syscall::In(registers).number];
+  task.Resume();
+  return true;
+}
+
 }  // namespace
 
+bool RepeatVerdict(Session& session, Task& task, StopBuffers& buffers) try {
+  return task.verdicts && PassesAgain(session, task, task.tracee.GetRegisters(), buffers);
+} catch (const TraceeGone&) {
+  return true;
+}
+
 bool OnCall(Session& session, Task& task, StopBuffers& buffers) {
-  CallStop stop(session, task, buffers);
+  const Registers registers = task.tracee.GetRegisters();
+  if (PassesAgain(session, task, registers, buffers)) return true;
+  CallStop stop(session, task, buffers, registers);
+  const int number = stop.call.number;
   const bool is_native = IsNative(stop);
+  if (task.helper != nullptr && (!is_native || MakesChild(number) || RunsProgram(number)))
+    return false;
   if (is_native && stop.space.is_protected && !IsCodeReady(stop)) {
     stop.window.Close();
     return false;
   }
   ++session.reporter.counts().stops;
+  if (!is_native || number < 0 || number >= kSyscallLimit || !session.repeatable[number])
+    ++stop.space.epoch;
   if (!is_native) {
     RunStages<CheckOtherEntry, GuardOtherEntry, PrepareTask>(stop);
   } else if (stop.space.is_protected && !IsProbeCall(stop.call.number)) {
@@ -249,15 +301,25 @@ bool OnCall(Session& session, Task& task, StopBuffers& buffers) {
   return true;
 }
 
-// This stop comes before the kernel restarts a call, so a restart finds the program's own arguments
-// and is checked afresh.
+// A restart comes after this stop, so it finds the program's own arguments and is checked afresh.
+// After an unawaited call, the thread needs them back only if it has not yet left that call.
 void OnReturn(Task& task) {
   Registers registers = task.tracee.GetRegisters();
+  if (const auto& unawaited = task.pending->unawaited) {
+    const auto& [end, given] = *unawaited;
+    if (end - registers.rip <= kSyscallInstructionSize &&
+        Syscall::In(registers).arguments == given.arguments) {
+      task.pending->original->PutArgumentsIn(registers);
+      task.tracee.SetRegisters(registers);
+    }
+    return task.EndPendingCall();
+  }
   if (task.pending->original) {
     registers.orig_rax = task.pending->original->number;
     task.pending->original->PutArgumentsIn(registers);
     task.tracee.SetRegisters(registers);
   }
+  if (!task.pending->on_success.empty()) ++task.space->epoch;
   if (!IsErrorResult(static_cast<int64_t>(registers.rax))) {
     for (const OnSuccess& on_success : task.pending->on_success) on_success(registers.rax);
     TellGateOfUnloads(*task.space);

@@ -22,13 +22,19 @@ struct CallStop : Stop {
   std::shared_ptr<const ExpectedExec> expected_exec;  // For the child that the call makes.
   UniqueFd library;                                   // The file that the loader is about to map.
   PendingCall pending;
+  // If the verdict may be worth keeping, what the arguments context has compared.
+  std::optional<std::vector<ComparedArgument>> compared;
 };
 
-// Runs the stages, and resumes or kills the thread. False if the thread stays stopped instead, to
-// wait for one of the module cache's jobs.
+// Runs the stages, and resumes or kills the thread. False if the thread stays stopped instead: it
+// needs one of the module cache's jobs, or the main tracing thread.
 [[nodiscard]] bool OnCall(Session& session, Task& task, StopBuffers& buffers);
 
-// At the exit of a call that has a PendingCall.
+// For a helper, at a seccomp stop of its task: resumes the task if one of its known verdicts holds,
+// and says whether the stop is over. It needs no lock.
+bool RepeatVerdict(Session& session, Task& task, StopBuffers& buffers);
+
+// At the exit of a call that has a PendingCall, or at the next stop after one that is unawaited.
 void OnReturn(Task& task);
 
 }  // namespace bastion::monitor

@@ -155,15 +155,21 @@ OnSuccess ChangeOfMappings(Stop& stop) {
 }
 
 // Asks for the slow analyses that the stages will need, while the stop can still be put aside.
-void RequestAnalyses(CallStop& stop) {
+// False if the graph is being built.
+bool RequestAnalyses(CallStop& stop) {
   const Deferral deferral(true);
   const Options& options = stop.session.options;
   const Layout& layout = stop.space.layout;
-  if (layout.stale()) layout.AnalysePlugins();
+  if (layout.stale() && !IsMappingStartupLibraries(stop)) {
+    const bool may_keep_graph =
+        layout.has_late_modules() && stop.window.ReachMemory() && !stop.NeedsNewGraph();
+    if (!may_keep_graph && !layout.PrepareRefresh(stop.session.modules)) return false;
+  }
+  layout.AnalysePlugins();
   if (options.contexts.flow) {
     for (const LoadedModule& loaded : layout.modules()) {
       try {
-        if (loaded.module().late().is_large()) loaded.module().late().indirect_targets();
+        if (loaded.module().late().is_large()) loaded.module().late().arrivals();
       } catch (const Error&) {
         continue;  // The flow context meets the error again if it needs this module.
       }
@@ -172,15 +178,15 @@ void RequestAnalyses(CallStop& stop) {
   const auto number = static_cast<unsigned>(stop.call.number);
   if (number >= kSyscallLimit || !options.sensitive[number] || !options.contexts.any() ||
       !stop.window.ReachMemory()) {
-    return;
+    return true;
   }
   // Unwinding a hand-made stack needs an analysis, and a stack that ends early will be reported.
   if (stop.UnwoundStack().end == StackEnd::kOpaque) LoadSourceLines(stop.UnwoundStack());
+  return true;
 }
 
 bool AreAnalysesReady(CallStop& stop) try {
-  RequestAnalyses(stop);
-  return true;
+  return RequestAnalyses(stop);
 } catch (const Deferred& deferred) {
   if (!deferred.work) return false;
   const auto job = [work = deferred.work] {
@@ -197,9 +203,6 @@ bool AreAnalysesReady(CallStop& stop) try {
 bool IsCodeReady(CallStop& stop) {
   ModuleCache& modules = stop.session.modules;
   const Layout& layout = stop.space.layout;
-  if (layout.stale() && !IsMappingStartupLibraries(stop) && !layout.PrepareRefresh(modules)) {
-    return false;
-  }
   if (!AreAnalysesReady(stop)) return false;
   if (!LoadsLibrary(stop)) return true;
   stop.window.ReachMemory();  // Finding the file, and unwinding, may both need the memory.

@@ -22,7 +22,7 @@ bool IsStillLoading(const Stop& stop) {
   const Syscall& call = stop.call;
   return caller != nullptr && caller->kind() == ModuleKind::kLoader &&
          !(call.number == SYS_mprotect && call.IntAt(2) == PROT_READ) && !MakesChild(call.number) &&
-         call.number != SYS_execve && call.number != SYS_execveat;
+         !RunsProgram(call.number);
 }
 
 // Falls back on no_new_privs for a setuid program, which has lost the launcher's CAP_SYS_ADMIN.

@@ -19,6 +19,7 @@ class ProcessPause {
   // Interrupts the process's threads that are still running, and returns whether there are none.
   bool Request(const TaskTable& tasks, pid_t pid);
   bool Holds(pid_t tid) const { return held_.contains(tid); }
+  bool Awaits(pid_t tid) const { return awaited_.contains(tid); }
   // Ends the pause. The tracer then handles the events of TakeReleased.
   void Release();
   std::vector<WaitEvent> TakeReleased();

@@ -102,6 +102,13 @@ std::vector<Finding> FindFaults(CallStop& stop, const Snapshot& snapshot) {
   return findings;
 }
 
+bool IsWorthLearning(Stop& stop) {
+  const int number = stop.call.number;
+  if (!stop.session.repeatable[number] || stop.session.filter.ruled[number]) return false;
+  if (!stop.task.verdicts) stop.task.verdicts = std::make_shared<KnownVerdicts>();
+  return stop.task.verdicts->IsWorthLearning(stop.registers);
+}
+
 }  // namespace
 
 CallAction RunContexts(CallStop& stop) {
@@ -122,6 +129,7 @@ CallAction RunContexts(CallStop& stop) {
     why_not_fast = WhyGateCannotLearn(stop.space, session.options, session.filter, stop.registers);
     if (why_not_fast.empty()) snapshot.compared = &compared;
   }
+  if (IsWorthLearning(stop)) snapshot.compared = &stop.compared.emplace();
   std::vector<Finding> findings = FindFaults(stop, snapshot);
   const bool passes = std::ranges::none_of(findings, &Verdict::violated, &Finding::verdict);
   if (passes && stop.shadow.saw_unwatched()) {

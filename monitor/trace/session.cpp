@@ -54,20 +54,29 @@ std::string ReasonFor(const Lowering& lowering, size_t count) {
          " can write tracked memory without recording it";
 }
 
+void ReportLowerings(Session& session, Task& task, const std::vector<Lowering>& lowerings) {
+  for (const Lowering& lowering : lowerings) {
+    std::vector<std::string> arguments = NamesOfLoweredArguments(lowering);
+    if (arguments.empty() || !session.options.contexts.arguments) continue;
+    const std::string reason = ReasonFor(lowering, arguments.size());
+    session.reporter.ReportLowered(task.process->pid, {lowering.module->name(), lowering.library,
+                                                       reason, std::move(arguments)});
+    if (!session.options.refuse_lowering) continue;
+    const Finding finding{"lowering", Verdict::Violation(reason + ", and --lowering is refuse")};
+    if (session.enforcer.Enforce(task, "a library", finding, nullptr)) throw TraceeGone();
+  }
+}
+
 }  // namespace
 
 void Session::RefreshGraph(Task& task) {
   const Deferral deferral(false);  // A refresh that was abandoned would lose its lowerings.
-  for (const Lowering& lowering : task.space->layout.Refresh(modules)) {
-    std::vector<std::string> arguments = NamesOfLoweredArguments(lowering);
-    if (arguments.empty() || !options.contexts.arguments) continue;
-    const std::string reason = ReasonFor(lowering, arguments.size());
-    reporter.ReportLowered(task.process->pid, {lowering.module->name(), lowering.library, reason,
-                                               std::move(arguments)});
-    if (!options.refuse_lowering) continue;
-    const Finding finding{"lowering", Verdict::Violation(reason + ", and --lowering is refuse")};
-    if (enforcer.Enforce(task, "a library", finding, nullptr)) throw TraceeGone();
-  }
+  ReportLowerings(*this, task, task.space->layout.Refresh(modules));
+}
+
+void Session::JudgePlugins(Task& task) {
+  const Deferral deferral(false);
+  ReportLowerings(*this, task, task.space->layout.JudgePlugins());
 }
 
 }  // namespace bastion::monitor

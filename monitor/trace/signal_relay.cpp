@@ -22,6 +22,7 @@ constexpr useconds_t kStepMicroseconds = 100;
 std::array<siginfo_t, 1024> received;
 std::atomic<size_t> received_count;
 std::atomic<size_t> passed_count;
+std::atomic_flag is_receiving;
 const Waiter* sleeper;
 
 bool IsFault(const siginfo_t& info) {
@@ -36,9 +37,15 @@ void Receive(int signal, siginfo_t* info, void* /*context*/) {
   if (IsFault(*info)) {
     std::signal(signal, SIG_DFL);
     raise(signal);
-  } else if (received_count - passed_count < received.size()) {
-    received[received_count % received.size()] = *info;
-    ++received_count;
+  } else {
+    // A helper takes SIGRTMAX too, so two threads may be here at once.
+    while (is_receiving.test_and_set()) {
+    }
+    if (received_count - passed_count < received.size()) {
+      received[received_count % received.size()] = *info;
+      ++received_count;
+    }
+    is_receiving.clear();
     if (sleeper != nullptr) sleeper->Wake();
   }
   errno = saved;

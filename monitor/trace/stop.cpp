@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "monitor/contexts/call_type.h"
+#include "monitor/contexts/control_flow.h"
+#include "monitor/contexts/origin.h"
 #include "monitor/stack/forged_frames.h"
 #include "monitor/trace/return_probes.h"
 
@@ -15,31 +18,53 @@ const Place* PlaceBefore(ProcessAddress address, const Layout& layout) {
 
 }  // namespace
 
-Stop::Stop(Session& session, Task& task, StopBuffers& buffers)
+Stop::Stop(Session& session, Task& task, StopBuffers& buffers, const Registers& registers)
     : session(session),
       task(task),
       space(*task.space),
-      registers(task.tracee.GetRegisters()),
+      registers(registers),
       call(Syscall::In(registers)),
       place(PlaceBefore(ProcessAddress(registers.rip), space.layout)),
       memory(buffers.memory),
       shadow(memory, space.table),
-      injector(task, registers, session.waiter),
+      injector(task, this->registers, buffers.waiter),
       window(injector, space.memory.Through(task.tracee)),
       stack_(buffers.stack) {
   const uint64_t hash = (registers.rip ^ (registers.rsp << 16)) * 0x9e3779b97f4a7c15;
   memory.Begin(space.memory, &buffers.plans[(hash >> 40) % buffers.plans.size()]);
 }
 
+// Further libraries only add to what a graph allows, so one that accepts the stack is good enough.
+bool Stop::IsAcceptedByPartialGraph() {
+  std::set<const Module*> needed;
+  for (const Frame& frame : stack_.frames) {
+    if (frame.kind > FrameKind::kCall || !frame.has_function()) return false;
+    needed.insert(frame.place->point.module);
+  }
+  const Snapshot snapshot = SnapshotWith(stack_);
+  return call.number >= 0 && call.number < kSyscallLimit && stack_.is_threads_own &&
+         space.layout.PutOffRefresh(session.modules, needed) && CheckCallType(snapshot).passed() &&
+         CheckControlFlow(snapshot).passed() &&
+         (!session.options.contexts.origin || CheckOrigin(snapshot).passed());
+}
+
+bool Stop::NeedsNewGraph() {
+  if (!space.layout.stale()) return false;
+  if (!needs_new_graph_) {
+    Unwind(registers, memory, space.layout, space.history, stack_);
+    // While the loader maps the start-up libraries only its own code runs, so one refresh
+    // afterwards serves for all of them.
+    needs_new_graph_ =
+        !std::ranges::all_of(stack_.frames, IsInLoader) && !IsAcceptedByPartialGraph();
+  }
+  return *needs_new_graph_;
+}
+
 const Stack& Stop::UnwoundStack() {
   if (progress_ != Progress::kNothing) return stack_;
+  if (NeedsNewGraph()) session.RefreshGraph(task);
+  if (space.layout.stale() && space.layout.has_late_modules()) session.JudgePlugins(task);
   Unwind(registers, memory, space.layout, space.history, stack_);
-  // The graph must have all the code on the stack. While the loader maps the start-up libraries
-  // only its own code runs, so one refresh afterwards serves for all of them.
-  if (space.layout.stale() && !std::ranges::all_of(stack_.frames, IsInLoader)) {
-    session.RefreshGraph(task);
-    Unwind(registers, memory, space.layout, space.history, stack_);
-  }
   progress_ = Progress::kUnwound;
   return stack_;
 }
@@ -50,6 +75,7 @@ const Stack& Stop::CheckedStack() {
   for (int i = 0; i < kMaxReturnProbes && PassReturnProbe(*this, stack_); ++i) {
     memory.Begin(space.memory);
     progress_ = Progress::kNothing;
+    needs_new_graph_.reset();
     UnwoundStack();
   }
   progress_ = Progress::kChecked;

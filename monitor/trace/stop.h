@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "monitor/contexts/snapshot.h"
@@ -12,8 +13,9 @@
 
 namespace bastion::monitor {
 
-// Storage that each stop uses again, so that a check allocates nothing.
+// What a tracing thread uses again for each stop, so that a check allocates nothing.
 struct StopBuffers {
+  Waiter& waiter;
   Memory memory;
   Stack stack;
   std::vector<ReadPlan> plans = std::vector<ReadPlan>(4096);  // By a hash of rip and rsp.
@@ -22,13 +24,17 @@ struct StopBuffers {
 class Stop {
  public:
   // Only one stop at a time may use the buffers. Throws TraceeGone.
-  Stop(Session& session, Task& task, StopBuffers& buffers);
+  Stop(Session& session, Task& task, StopBuffers& buffers)
+      : Stop(session, task, buffers, task.tracee.GetRegisters()) {}
+  Stop(Session& session, Task& task, StopBuffers& buffers, const Registers& registers);
   Stop(const Stop&) = delete;
   Stop& operator=(const Stop&) = delete;
 
   // The module that holds the syscall instruction, or null.
   const Module* calling_module() const { return place != nullptr ? &place->module() : nullptr; }
 
+  // Whether the graph must be refreshed before this stop is judged.
+  bool NeedsNewGraph();
   // The stack as the unwinder finds it. It is unwound on first use.
   const Stack& UnwoundStack();
   // The same stack after the tests of forged_frames.h.
@@ -49,7 +55,10 @@ class Stop {
  private:
   enum class Progress : uint8_t { kNothing, kUnwound, kChecked };
 
+  bool IsAcceptedByPartialGraph();
+
   Stack& stack_;
+  std::optional<bool> needs_new_graph_;
   Progress progress_ = Progress::kNothing;
 };
 

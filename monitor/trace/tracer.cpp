@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <thread>
 #include <utility>
 
 #include "monitor/fast_path/fast_path.h"
@@ -62,10 +63,16 @@ int Tracer::Run() {
                              "the monitor runs under a seccomp filter that may answer any "
                              "call unseen, so the flow context lets calls be skipped"}});
   }
+  std::unique_lock lock(helpers_.lock());
   while (!session_.waiter.finished()) {
-    if (const auto event = session_.waiter.Next(session_.tasks.size())) Handle(*event);
-    if (SignalRelay::has_work()) relay_.PassOn([this] { CatchUp(); });
+    const size_t tracees = session_.tasks.size();
+    lock.unlock();
+    const std::optional<WaitEvent> event = session_.waiter.Next(tracees);
+    lock.lock();
+    if (event) Handle(*event);
+    if (SignalRelay::has_work()) PassSignalsOn(lock);
     if (session_.modules.jobs().has_finished()) CompleteJobs();
+    helpers_.Attend();
     if (session_.tasks.frozen() != 0) EndFrozenProcess();
     if (std::exchange(main_stopped_, false)) relay_.OnGroupStop();
     if (!first_status_ || !callbacks_.on_outlived || session_.tasks.size() == 0) continue;
@@ -77,6 +84,17 @@ int Tracer::Run() {
   }
   Finish();
   return Status();
+}
+
+void Tracer::PassSignalsOn(std::unique_lock<std::mutex>& lock) {
+  relay_.PassOn([&] {
+    CatchUp();
+    if (helpers_.processes() == 0) return;
+    // A helper may be waiting to note that the program has got the signal.
+    lock.unlock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    lock.lock();
+  });
 }
 
 void Tracer::Finish() {
@@ -127,7 +145,10 @@ void Tracer::HandleCollected() {
 }
 
 void Tracer::HoldUnless(bool is_handled, const WaitEvent& event) {
-  if (!is_handled) held_.emplace(event.tid, event);
+  if (is_handled) return;
+  Task& task = *session_.tasks.Find(event.tid);
+  if (task.helper != nullptr) return helpers_.GiveBack(task, event);
+  held_.emplace(event.tid, event);
 }
 
 // Each held stop asks again for what it needs, and is held again if that is still being made.
@@ -169,9 +190,11 @@ void Tracer::Dispatch(const WaitEvent& event, bool is_retry) {
     return static_cast<void>(kill(event.tid, SIGKILL));
   }
   if (task->created_by) TaskTable::Start(*task);
+  if (task->pending && task->pending->unawaited) OnReturn(*task);
   switch (event.ptrace_event()) {
     case PTRACE_EVENT_SECCOMP:
-      return HoldUnless(OnCall(session_, *task, buffers_), event);
+      if (helpers_.TakeIfBusy(*task)) return;
+      return HoldUnless(OnCall(session_, *task, helpers_.BuffersOf(*task)), event);
     case PTRACE_EVENT_CLONE:
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
@@ -231,7 +254,7 @@ void Tracer::OnSignal(Task& task, int signal) {
   if (signal == SIGSEGV && FaultedOnLockedTable(task) && !OnTableFault(task)) return;
   if (signal == SIGSEGV && task.has_shadow_stack &&
       task.tracee.SignalInfo().si_code == kControlProtectionFault) {
-    Stop stop(session_, task, buffers_);
+    Stop stop(session_, task, helpers_.BuffersOf(task));
     if (EnforceControlProtection(stop)) return;
   }
   if (task.space->is_protected) task.space->history.AddDelivery(registers);
@@ -241,7 +264,7 @@ void Tracer::OnSignal(Task& task, int signal) {
 }
 
 bool Tracer::OnTableFault(Task& task) {
-  Stop stop(session_, task, buffers_);
+  Stop stop(session_, task, helpers_.BuffersOf(task));
   const Finding finding{"guard", Verdict::Violation("it tried to write to the shadow table")};
   return !session_.enforcer.Enforce(task, "a store", finding, &stop.UnwoundStack());
 }
@@ -250,8 +273,9 @@ bool Tracer::OnTableFault(Task& task) {
 void Tracer::OnSignalTaken(Task& task) {
   const Registers registers = task.tracee.GetRegisters();
   if (static_cast<int64_t>(registers.rax) <= 0 || !session_.tasks.IsMain(task.process->pid)) return;
-  buffers_.memory.Begin(task.space->memory.Through(task.tracee));
-  auto info = buffers_.memory.Get<siginfo_t>(ProcessAddress(registers.rsi));
+  Memory& memory = helpers_.BuffersOf(task).memory;
+  memory.Begin(task.space->memory.Through(task.tracee));
+  auto info = memory.Get<siginfo_t>(ProcessAddress(registers.rsi));
   if (!info) return;
   info->si_signo = static_cast<int>(registers.rax);  // The memory is the program's to change.
   relay_.OnDelivery(*info);
@@ -274,10 +298,10 @@ void Tracer::OnSyscallBoundary(Task& task, const WaitEvent& event) {
   if (entering && task.steps_for_origin()) {
     if (task.process->origin_coverage == OriginCoverage::kAwaitingFilter) {
       // With no filter yet, this is the only stop that the call makes.
-      const bool installed = TryInstallOriginFilter(Stop(session_, task, buffers_));
-      if (!installed) return HoldUnless(OnCall(session_, task, buffers_), event);
+      const bool installed = TryInstallOriginFilter(Stop(session_, task, helpers_.BuffersOf(task)));
+      if (!installed) return HoldUnless(OnCall(session_, task, helpers_.BuffersOf(task)), event);
     } else if (RunsWithoutSeccompStop(*task.process, info)) {
-      Stop stop(session_, task, buffers_);
+      Stop stop(session_, task, helpers_.BuffersOf(task));
       if (!CheckOriginAtEntry(stop)) return;
     }
   }

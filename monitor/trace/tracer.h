@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "monitor/trace/forced_exit.h"
+#include "monitor/trace/helpers.h"
 #include "monitor/trace/session.h"
 #include "monitor/trace/signal_relay.h"
 #include "monitor/trace/stop.h"
@@ -38,6 +39,7 @@ class Tracer {
   void Handle(const WaitEvent& event, bool is_retry = false);
   void Dispatch(const WaitEvent& event, bool is_retry);
   void HoldUnless(bool is_handled, const WaitEvent& event);
+  void PassSignalsOn(std::unique_lock<std::mutex>& lock);
   void CompleteJobs();
   void HandleCollected();
   void CatchUp();
@@ -57,7 +59,6 @@ class Tracer {
   void OnSyscallBoundary(Task& task, const WaitEvent& event);
 
   Session& session_;
-  StopBuffers buffers_;
   SignalRelay relay_;
   pid_t first_;
   std::optional<int> first_status_;
@@ -65,6 +66,7 @@ class Tracer {
   ForcedExit forced_exit_;
   std::map<pid_t, WaitEvent> held_;  // The stops that wait for one of the module cache's jobs.
   bool main_stopped_ = false;
+  Helpers helpers_{session_, [this](const WaitEvent& event) { Handle(event); }};
 };
 
 }  // namespace bastion::monitor

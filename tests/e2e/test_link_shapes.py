@@ -135,3 +135,21 @@ def test_flags(workspace, sh, flags):
     sh(f'"$CC" -O2 {flags} main.c library.c')
     assert_protected(workspace, "a.out")
     assert has_source_sites(sh, "a.out")
+
+
+def test_objects_without_fpic_go_into_a_shared_library(workspace, sh):
+    """Plain clang links these, since neither object refers to its own definitions."""
+    workspace.write("defines.c", "int count = 3; _Thread_local int own = 4; void step(void) {}")
+    workspace.write(
+        "uses.c",
+        "extern int count; extern _Thread_local int own; void step(void);\n"
+        "void* address(void) { count += own; return step; }",
+    )
+    workspace.write(
+        "host.c",
+        "extern int count; void step(void); void* address(void);\n"
+        "int main(void) { return address() != step || count != 7; }",
+    )
+    sh('"$CC" -O2 -c defines.c uses.c; "$CC" -shared defines.o uses.o -o libboth.so')
+    sh('"$CC" -O2 -fno-pic -no-pie host.c ./libboth.so')
+    workspace.monitor(workspace.path / "a.out").assert_clean()

@@ -14,7 +14,6 @@ inline void AskGraph(const ModulePtr& module) {
   const CodeMap& code = module->code();
   const GraphPtr graph = ProgramGraph::Create(module, {});
   graph->FindCallTypes();
-  graph->UsesExportsOf(*module);
   for (FunctionIndex index = 0; index < some(code.functions()).size(); ++index) {
     const CodePoint start{module.get(), code.RangeOf(index).start};
     module->FunctionName(index);

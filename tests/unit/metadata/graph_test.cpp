@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "metadata/module/plugin_writes.h"
 #include "tests/unit/metadata/fixture.h"
 
 namespace bastion::test {
@@ -215,7 +216,7 @@ TEST_F(Graphs, ATableThatNoReachableCodeUsesAddsNothingToTheFilter) {
 TEST_F(Graphs, AnImportMakesAnExportReachable) {
   StartWithLibrary("void only_exported(void); void from_library(void) { only_exported(); }");
   EXPECT_TRUE(Allows(SYS_setuid));
-  EXPECT_TRUE(graph_->UsesExportsOf(graph_->program()));
+  EXPECT_TRUE(UsesExportsOf(graph_->program(), library()));
   EXPECT_EQ(From("typed_site", Own("only_exported")), Edge::kNotAddressTaken);
 }
 
@@ -244,7 +245,8 @@ TEST_F(Graphs, APointerOutlivesTheLibraryThatTookIt) {
 
 TEST_F(Graphs, ALoadedLibraryAddsItsCallsAndPointers) {
   Start();
-  EXPECT_FALSE(graph_->UsesExportsOf(graph_->program()));
+  for (const ModulePtr& each : graph_->modules())
+    EXPECT_FALSE(UsesExportsOf(graph_->program(), *each));
   const ModulePtr plugin = Analysed("plugin.c", R"(
     #include <sys/socket.h>
     void *entry(void) { __asm__ volatile("syscall" : : "a"(162) : "rcx", "r11"); return listen; }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "metadata/base/text.h"
 #include "metadata/link/build_policy.h"
 #include "metadata/link/embed_policy.h"
 #include "metadata/link/rewrite_elf.h"
@@ -42,13 +43,35 @@ class Policies : public Workshop {
   size_t text_ = 0;
 };
 
-TEST_F(Policies, AnEarlierProgramsMapsChangeNothing) {
-  const std::string earlier = PathOf("earlier");
-  std::filesystem::rename(Embedded(""), earlier);
-  for (const std::string& given : {earlier, Write("damaged", "\177ELF")}) {
-    EmbedPolicy(Build("program.c", kPolicySource, kPlaceholderFlags), given);
-    EXPECT_EQ(Read("program"), Read("earlier")) << given;
-  }
+TEST_F(Policies, CachedMapsChangeNothing) {
+  std::filesystem::rename(Embedded(""), PathOf("uncached"));
+  const auto link_with = [&](const link::MapCache& cache) {
+    EmbedPolicy(Build("program.c", kPolicySource, kPlaceholderFlags), cache);
+    return Read("program");
+  };
+  const link::MapCache cache{{PathOf("maps")}, {1, 2}};
+  EXPECT_EQ(link_with(cache), Read("uncached"));
+  const std::vector<std::filesystem::path> files(
+      std::filesystem::directory_iterator(PathOf("maps")), {});
+  ASSERT_GE(files.size(), 2);  // The C library and the loader.
+  const auto made = std::filesystem::last_write_time(files[0]);
+  EXPECT_EQ(link_with(cache), Read("uncached"));
+  EXPECT_EQ(std::filesystem::last_write_time(files[0]), made);
+
+  // One file now holds another library's map, and the other is cut short.
+  std::filesystem::copy(files[0], files[1], std::filesystem::copy_options::overwrite_existing);
+  std::filesystem::resize_file(files[0], 100);
+  EXPECT_EQ(link_with(cache), Read("uncached"));
+  EXPECT_EQ(link_with({{"/dev/null/maps"}, {1, 2}}), Read("uncached"));
+}
+
+TEST_F(Policies, AMapFromAnotherBuildOfTheAnalysisIsMadeAgain) {
+  const ElfImage library = ElfImage::Open(Embedded(""));
+  const std::string name = "maps/" + HexBytes(library.build_id());
+  link::MapCache{{PathOf("maps")}, {1}}.MapOf(library);
+  EXPECT_EQ(Read(name).front(), 1);
+  link::MapCache{{PathOf("maps")}, {2}}.MapOf(library);
+  EXPECT_EQ(Read(name).front(), 2);
 }
 
 TEST_F(Policies, APlainProgramHasNone) {

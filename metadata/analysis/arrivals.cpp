@@ -1,15 +1,23 @@
-#include "metadata/analysis/indirect_targets.h"
+#include "metadata/analysis/arrivals.h"
 
 #include <algorithm>
 #include <set>
+#include <unordered_set>
 #include <utility>
 
-#include "metadata/analysis/decoded_module.h"
 #include "metadata/analysis/effect.h"
 #include "metadata/base/sorted.h"
 
 namespace bastion::analysis {
 namespace {
+
+struct IndirectTargets {
+  std::vector<LinkAddress> entries;
+  std::vector<LinkAddress> labels;
+  std::vector<LinkAddress> landing_pads;
+  std::vector<LinkAddress> resumptions;
+  bool is_part = false;
+};
 
 void Append(std::vector<LinkAddress>& to, const std::vector<LinkAddress>& from) {
   to.insert(to.end(), from.begin(), from.end());
@@ -38,12 +46,12 @@ LinkAddress WhereLongjmpLeads(const Binary& binary, LinkAddress after_call) {
   return condition == kUnlessZero ? branch.target : after_call;
 }
 
-class IndirectTargetFinder {
+class ArrivalFinder {
  public:
-  explicit IndirectTargetFinder(const ElfImage& image)
-      : module_(image), own_(module_.bodies.size()), saves_return_(module_.bodies.size()) {}
+  explicit ArrivalFinder(const DecodedModule& module)
+      : module_(module), own_(module_.bodies.size()), saves_return_(module_.bodies.size()) {}
 
-  std::unordered_map<uint64_t, IndirectTargets> Find() && {
+  std::vector<code::Arrival> Find() && {
     for (uint32_t index = 0; index < module_.bodies.size(); ++index) {
       saves_return_[index] =
           ReadsItsReturnAddress(module_.binary.image, module_.bodies[index].range);
@@ -56,17 +64,22 @@ class IndirectTargetFinder {
     std::vector<IndirectTargets> pooled = own_;
     for (const auto& [one, other] : parts_of_one_) Pool(pooled[one], other);
 
-    std::unordered_map<uint64_t, IndirectTargets> found;
+    std::vector<code::Arrival> found;
+    const LinkAddress base = module_.binary.code.hull().start;
     for (uint32_t index = 0; index < module_.bodies.size(); ++index) {
+      const auto add = [&](std::vector<LinkAddress>& addresses, code::ArrivalKind kind) {
+        SortUnique(addresses);
+        for (const LinkAddress address : addresses) {
+          if (module_.disassembly.IndexAt(address)) found.emplace_back(index, address - base, kind);
+        }
+      };
       IndirectTargets& targets = pooled[index];
-      targets.is_part &= !targets.entries.empty();
-      bool has_any = false;
-      for (auto* list :
-           {&targets.entries, &targets.labels, &targets.landing_pads, &targets.resumptions}) {
-        SortUnique(*list);
-        has_any |= !list->empty();
-      }
-      if (has_any) found.emplace(module_.bodies[index].range.start.value(), std::move(targets));
+      add(targets.entries, code::ArrivalKind::Entry);
+      add(targets.labels, code::ArrivalKind::Label);
+      add(targets.landing_pads, code::ArrivalKind::LandingPad);
+      add(targets.resumptions, code::ArrivalKind::Resumption);
+      if (targets.is_part && !targets.entries.empty())
+        found.emplace_back(index, 0, code::ArrivalKind::IsPart);
     }
     return found;
   }
@@ -87,7 +100,7 @@ class IndirectTargetFinder {
 
   // A jump between two bodies that is not a tail call shows that they are parts of one function.
   void AddJump(uint32_t from, LinkAddress target) {
-    jumped_to_.insert(target);
+    jumped_to_.insert(target.value());
     const auto to = module_.disassembly.IndexAt(target);
     if (!to || *to == from || module_.bodies[*to].is_stub) return;
     const LinkAddress start = module_.bodies[*to].range.start;
@@ -128,12 +141,13 @@ class IndirectTargetFinder {
       if (instruction.is_direct()) explained.insert(instruction.target);
       if (has_ended && instruction.flow != Flow::kPadding && instruction.flow != Flow::kHalt)
         starts.push_back(at);
-      has_ended = instruction.ends_run() || (has_ended && instruction.flow == Flow::kPadding &&
-                                             !jumped_to_.contains(at) && !explained.contains(at));
+      has_ended =
+          instruction.ends_run() || (has_ended && instruction.flow == Flow::kPadding &&
+                                     !jumped_to_.contains(at.value()) && !explained.contains(at));
       at = instruction.end();
     }
     const auto is_explained = [&](LinkAddress start) {
-      return jumped_to_.contains(start) || explained.contains(start);
+      return jumped_to_.contains(start.value()) || explained.contains(start);
     };
     if (std::ranges::all_of(starts, is_explained)) return {};
     return starts;
@@ -156,10 +170,10 @@ class IndirectTargetFinder {
     }
     // An address that code computes may be that of __builtin_setjmp or of a non-local goto.
     for (const LinkAddress address : function.labels) {
-      if (!jumped_to_.contains(address)) targets.resumptions.push_back(address);
+      if (!jumped_to_.contains(address.value())) targets.resumptions.push_back(address);
     }
     for (const LinkAddress address : function.side_entries) {
-      if (jumped_to_.contains(address)) continue;
+      if (jumped_to_.contains(address.value())) continue;
       targets.entries.push_back(address);
       targets.resumptions.push_back(address);
     }
@@ -174,11 +188,11 @@ class IndirectTargetFinder {
     Append(targets.resumptions, own_[other].resumptions);
   }
 
-  const DecodedModule module_;
+  const DecodedModule& module_;
   std::vector<IndirectTargets> own_;
   std::vector<bool> saves_return_;
   std::set<LinkAddress> setjmps_;
-  std::set<LinkAddress> jumped_to_;
+  std::unordered_set<uint64_t> jumped_to_;
   std::set<std::pair<uint32_t, uint32_t>> parts_of_one_;
 };
 
@@ -203,13 +217,8 @@ bool ReadsItsReturnAddress(const ElfImage& image, LinkRange function) {
   return false;
 }
 
-IndirectTargetIndex::IndirectTargetIndex(const ElfImage& image)
-    : functions_(IndirectTargetFinder(image).Find()) {}
-
-const IndirectTargets& IndirectTargetIndex::Of(LinkAddress function_start) const {
-  static const IndirectTargets kNone;
-  const auto found = functions_.find(function_start.value());
-  return found != functions_.end() ? found->second : kNone;
+std::vector<code::Arrival> FindArrivals(const DecodedModule& module) {
+  return ArrivalFinder(module).Find();
 }
 
 }  // namespace bastion::analysis
