@@ -16,6 +16,7 @@ from benchmarks.server import PATIENCE, poll
 from benchmarks.toolchain import CFI, LOOSE_CFI, Toolchain
 
 _SYS_RT_SIGSUSPEND = "130"
+_SYS_EPOLL_WAIT = "232"
 
 _CONFIGURATION = """
 daemon off;
@@ -34,13 +35,14 @@ http {{
 
 
 def _idle_processes(pid_file: Path) -> tuple[int, int] | None:
-    """The master and its only worker, if that has started and the master is waiting again."""
+    """The master and its only worker, if both are waiting. A worker that gets a signal before
+    its first wait does not act on it."""
     with contextlib.suppress(FileNotFoundError, ProcessLookupError, ValueError):
         master = int(pid_file.read_text())
         (worker,) = usage.children(master)
-        if Memory(master).waiting_call()[0] == _SYS_RT_SIGSUSPEND:
-            title = Path(f"/proc/{worker}/cmdline").read_text()
-            return (master, worker) if title.startswith("nginx: worker") else None
+        calls = [Memory(each).waiting_call()[0] for each in (master, worker)]
+        if calls == [_SYS_RT_SIGSUSPEND, _SYS_EPOLL_WAIT]:
+            return master, worker
     return None
 
 

@@ -90,9 +90,10 @@ def build_seconds(toolchain: Toolchain) -> tuple[float, float]:
         folder = parent / toolchain.name
         sources.unpack(sources.NGINX, folder)
         say(f"    {toolchain.name}:")
+        cache = {"XDG_CACHE_HOME": str(parent / "cache")}  # No earlier link may help this build.
         start = clocks()
         for step in ("configure", "make"):
-            recipes.run_step(recipes.NGINX, step, toolchain, folder)
+            recipes.run_step(recipes.NGINX, step, toolchain, folder, cache)
         end = clocks()
     return end[0] - start[0], end[1] - start[1]
 

@@ -34,6 +34,7 @@ _FAST_CALL_ADDED_US = 0.25
 # What a column may add to nginx's start-up, in multiples of plain nginx's own.
 _START_UP_ADDED = {"arguments": 1.5, "fast": 1.5, "flow": 4}
 _KEPT_AFTER_FREEING_MIB = 10
+_CHECKS_OF_TWO_PROCESSES = 1.7  # Over those of one.
 
 
 def _median(figures: Any, *path: str) -> float | None:  # noqa: ANN401
@@ -66,6 +67,9 @@ def _candidates(results: Figures) -> Iterator[tuple[str, str, str, float | None,
         for column, times in _START_UP_ADDED.items():
             added = _median(results, "start_up", column, "added_ms")
             yield "start-up", column, "ms added", added, round(times * plain_ms, 1)
+    if ratio := _median(results, "scaling", "Known verdicts", "ratio"):
+        limit = round(1 / _CHECKS_OF_TWO_PROCESSES, 3)
+        yield "scaling", "arguments", "Checks of one process over two", 1 / ratio, limit
     if sizes := results.get("freed"):
         kept = (sizes["protected"]["freed_kib"] - sizes["plain"]["freed_kib"]) / 1024
         yield "freed", "instrumented", "MiB more than plain", kept, _KEPT_AFTER_FREEING_MIB

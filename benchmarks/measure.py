@@ -18,6 +18,7 @@ from benchmarks import (
     machine,
     paper,
     programs,
+    scaling,
     tables,
 )
 from benchmarks.columns import BASELINE, COLUMNS, Column, why_unavailable
@@ -32,7 +33,7 @@ FULL = Effort(paired_rounds=7, solo_rounds=3, seconds=1, starts=30)
 QUICK = Effort(paired_rounds=2, solo_rounds=1, seconds=0.5, starts=5)
 
 _SHORT = [*(workload.name for workload in WORKLOADS), "start-up"]
-_LONG = ["instructions", "freed", "memory", "build"]
+_LONG = ["scaling", "instructions", "freed", "memory", "build"]
 _NGINX = ["keep-alive", "connections"]
 _ALIASES = {"nginx": _NGINX, "cpu": _NGINX}
 _CPU_COLUMNS = "noise,instrumented,arguments,allow-list"
@@ -130,6 +131,8 @@ def _measure(arguments: argparse.Namespace, targets: Targets) -> Figures:
     for name in (each for each in _SHORT + _LONG if each in names):
         if name == "start-up":
             results["start_up"] = compare.measure_start_up(columns, effort)
+        elif name == "scaling":
+            results["scaling"] = scaling.measure(effort)
         elif name == "instructions":
             results["instructions"] = instructions.measure()
         elif name == "freed":

@@ -102,11 +102,18 @@ RECIPES = {
 }
 
 
-def run_step(recipe: Recipe, step: str, toolchain: Toolchain, folder: Path) -> None:
+def run_step(
+    recipe: Recipe,
+    step: str,
+    toolchain: Toolchain,
+    folder: Path,
+    more: dict[str, str] | None = None,
+) -> None:
     """`step` is "configure" or "make"."""
     command = recipe.configure if step == "configure" else recipe.make
     if command:
         env = {**os.environ, "CC": " ".join(toolchain.cc), "MAKEFLAGS": f"-j{os.cpu_count()}"}
+        env |= more or {}
         run_logged(step, ["sh", "-c", command], folder, folder / "bastion-build.log", env=env)
 
 

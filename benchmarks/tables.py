@@ -180,6 +180,16 @@ def _instructions(results: Figures) -> Iterator[str]:
         yield instruction_counts(counts)
 
 
+def _scaling(results: Figures) -> Iterator[str]:
+    if rates := results.get("scaling"):
+        yield "Checks a second by one monitor, of one call in a loop. No process is tied to a core."
+        lines = [
+            [title, _spread(each, "one"), _spread(each, "two"), _spread(each, "ratio", _ratio)]
+            for title, each in rates.items()
+        ]
+        yield markdown_table(["", "One process", "Two processes", "Ratio"], lines)
+
+
 def _freed_memory(results: Figures) -> Iterator[str]:
     if sizes := results.get("freed"):
         yield "Resident MiB of a program with 200 MB of 1 KB strings, any of which could be a path."
@@ -201,6 +211,7 @@ def _build_time(results: Figures) -> Iterator[str]:
 
 def _targets(results: Figures) -> Iterator[str]:
     titles = {"start-up": "Start-up of nginx", "freed": "200 MB of strings, freed"}
+    titles["scaling"] = "One call in a loop"
     titles |= {name: workload["title"] for name, workload in results["workloads"].items()}
     for name, counts in results.get("instructions", {}).items():
         titles[f"instructions/{name}"] = counts["title"]
@@ -265,6 +276,7 @@ def markdown(results: Figures, *, with_targets: bool = True) -> str:
         "Instrumentation (Table 5)": _table_5(results),
         "With the file calls checked too (Table 7)": _tables_3_and_7(results, True),
         "Start-up": _start_up(results),
+        "Several cores": _scaling(results),
         "Growth of nginx's memory": _memory(results),
         "Freed memory": _freed_memory(results),
         "Build time of nginx": _build_time(results),
