@@ -41,16 +41,14 @@ def unpack(description: Path, destination: Path, log: Path) -> None:
     run_logged("unpack", [*command, destination], destination.parent, log)
 
 
-def install_build_dependencies(source: Path, recipe: Recipe, log: Path) -> None:
+def install_dependencies(source: Path, recipe: Recipe, log: Path) -> None:
+    """The recipe's packages come first, so that they can decide between alternatives."""
+    if recipe.needs:
+        _install(["install", *recipe.needs], source, log)
     profiles = ",".join(recipe.all_profiles)
     check = ["dpkg-checkbuilddeps", "-B", f"-P{profiles}"]
     if subprocess.run(check, cwd=source, capture_output=True).returncode != 0:
         _install(["--arch-only", f"--build-profiles={profiles}", "build-dep", "./"], source, log)
-
-
-def install_test_dependencies(source: Path, recipe: Recipe, log: Path) -> None:
-    if recipe.needs:
-        _install(["install", *recipe.needs], source, log)
 
 
 def _install(request: list[str], source: Path, log: Path) -> None:

@@ -112,7 +112,7 @@ class Build:
         self.folder.mkdir()
         namespaces.prepare(self.folder)
         archive.unpack(description, self.source, self.folder / "set-up.log")
-        archive.install_build_dependencies(self.source, recipe, self.folder / "set-up.log")
+        archive.install_dependencies(self.source, recipe, self.folder / "set-up.log")
         tools = self.folder / "tools"
         shutil.copytree(Path(__file__).with_name("Debian"), tools / "Debian")
         (tools / "bin").mkdir()
@@ -197,7 +197,7 @@ class Build:
 
     def _test(self, outcome: Outcome, tests: str, settings: Settings) -> None:
         require(self.source.is_dir(), f"{self.source} is gone; build it with --again")
-        archive.install_test_dependencies(self.source, settings.recipe, self.folder / "set-up.log")
+        archive.install_dependencies(self.source, settings.recipe, self.folder / "set-up.log")
         # The monitor's status is 159 after any violation, so the shell records the tests'.
         command = ["sh", "-c", f'sh -c "$0"; echo $? >{INSIDE}/status', tests]
         if self.protected:

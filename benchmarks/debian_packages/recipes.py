@@ -10,7 +10,7 @@ _RULES_TESTS = "rm -f debian/debhelper-build-stamp; dpkg-buildpackage -B --rules
 @dataclass(frozen=True)
 class Recipe:
     profiles: list[str] = field(default_factory=list)  # The package's own build profiles.
-    needs: list[str] = field(default_factory=list)  # Packages that only its tests need.
+    needs: list[str] = field(default_factory=list)  # Packages beyond its build dependencies.
     installs: list[str] = field(default_factory=list)  # Its binary packages, for tests as root.
     tests: str = _RULES_TESTS  # A shell command, which runs in the built tree.
 
