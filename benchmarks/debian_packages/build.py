@@ -130,6 +130,7 @@ class Build:
         subprocess.run(["chown", "-hR", "nobody:", self.folder], check=True)
 
     def _run(self, step: str, command: list[str], settings: Settings) -> int:
+        docs = "" if settings.recipe.with_docs else "nodoc"
         env = {
             "PATH": f"{INSIDE}/tools/bin:/usr/sbin:/usr/bin:/sbin:/bin",
             "HOME": str(INSIDE / "home"),
@@ -138,7 +139,7 @@ class Build:
             "LC_ALL": "C.UTF-8",
             "CC": self._compilers[0],
             "CXX": self._compilers[1],
-            "DEB_BUILD_OPTIONS": f"hardening=+all nodoc noautodbgsym parallel={settings.jobs}",
+            "DEB_BUILD_OPTIONS": f"hardening=+all {docs} noautodbgsym parallel={settings.jobs}",
             "DEB_BUILD_PROFILES": " ".join(settings.recipe.all_profiles),
             # Debian 12's dwz cannot read clang's DWARF 5.
             "DEB_CFLAGS_APPEND": "-fdebug-default-version=4",
@@ -157,9 +158,9 @@ class Build:
         return run_logged(step, [*prefix, *command], self.folder, log, env=env, check=False)
 
     def _build(self, outcome: Outcome, settings: Settings) -> None:
-        steps = {"compile": ["--rules-target=build-arch"], "package": ["--no-pre-clean", "-uc"]}
-        for step, options in steps.items():
-            if self._run(step, ["dpkg-buildpackage", "-B", *options], settings) != 0:
+        for step, target in (("compile", "build-arch"), ("package", "binary-arch")):
+            command = ["dpkg-buildpackage", "-B", f"--rules-target={target}"]
+            if self._run(step, command, settings) != 0:
                 outcome.failed_step = step
                 break
         outcome.build_system = build_system_of(self.source)
