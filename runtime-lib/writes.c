@@ -171,8 +171,23 @@ void bastion_copy_entries(uint64_t address, uint64_t source, uint64_t size) {
   }
 }
 
+// A frame with entries has a private one, and its return address has none. A string or a buffer
+// has entries throughout, and an escaped struct has no private ones.
+static bool holds_frames(uint64_t address, uint64_t size) {
+  uint64_t with_entry = 0;
+  uint32_t has_private = 0;
+  FOR_EACH_GROUP(group, address, address + size) {
+    with_entry += __builtin_popcount(between(group, SHADOW_FIRST_PRIVATE, SHADOW_CLASS_FOREIGN));
+    has_private |= between(group, SHADOW_FIRST_PRIVATE, SHADOW_FIRST_FIELD - 1);
+  }
+  return has_private != 0 && with_entry < size;
+}
+
+// Any other copy must not bring entries along, since nothing would erase them from its target.
 OUT_OF_LINE void __bastion_moved(const void* address, const void* source, uint64_t size) {
+  const uint64_t to = (uint64_t)address;
+  const uint64_t from = (uint64_t)source;
   __bastion_wrote(address, size, any_escaped());
-  if (usable(address, size) != 0 && !overlap((uint64_t)address, (uint64_t)source, size))
-    bastion_copy_entries((uint64_t)address, (uint64_t)source, size);
+  if (usable(address, size) != 0 && !overlap(to, from, size) && holds_frames(from, size))
+    bastion_copy_entries(to, from, size);
 }

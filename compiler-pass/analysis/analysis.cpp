@@ -129,8 +129,8 @@ Plan Analysis::MakePlan(bool tracks_files, facts::SourceFactsT& facts) {
   plan.has_stack_entries = !plan.kept.empty();
 
   // A stamp lies at a place in the stack, and would not go along with a copy of it.
-  const bool copies_stacks = MayCopyStacks(module_, points_to_, *writes_);
-  if (copies_stacks) whole.handed_down.clear();
+  plan.copies_stacks = MayCopyStacks(module_, points_to_, *writes_);
+  if (plan.copies_stacks) whole.handed_down.clear();
   for (const auto& [call, callee] : whole.handed_down) {
     plan.hands_down.insert(call);
     plan.needs_bound_callers.insert(callee);
@@ -138,8 +138,7 @@ Plan Analysis::MakePlan(bool tracks_files, facts::SourceFactsT& facts) {
   if (plan.keeps_entries) {
     const DenseSet<CellId> checked = PlanChecks(points_to_, whole, classes, may_need_entries, plan);
     PlanAllocations(points_to_.memory(), classes, request_path, plan);
-    PlanUpdates(
-        {calls_, points_to_, *writes_, request_path, whole, classes, checked, copies_stacks}, plan);
+    PlanUpdates({calls_, points_to_, *writes_, request_path, whole, classes, checked}, plan);
   }
   if (plan.has_escaped_entries)
     PlanBoundaries(module_, calls_, points_to_, *writes_, classes, request_path, plan);

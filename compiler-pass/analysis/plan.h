@@ -85,6 +85,7 @@ struct Plan {
   bool keeps_entries = false;
   bool has_escaped_entries = false;
   bool has_stack_entries = false;
+  bool copies_stacks = false;  // It may, as some coroutines do.
 };
 
 }  // namespace bastion

@@ -54,7 +54,7 @@ class UpdatePlanner {
     update.checks_first = on_slice != context_.slice.writes.end();
     if (write.is(Effect::kCopy) && update.checks_first)
       PlanCopy(update, on_slice->second.getArrayRef());
-    if (write.is(Effect::kCopy) && context_.copies_stacks &&
+    if (write.is(Effect::kCopy) && plan_.copies_stacks &&
         write.span.size.value_or(kSmallestStack) >= kSmallestStack)
       update.moves_stack = true;
     if (write.named && !update.moves_stack) PlanNamed(update, write.named->cell);

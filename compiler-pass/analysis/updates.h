@@ -14,7 +14,6 @@ struct UpdateContext {
   const Slice& slice;
   const Classes& classes;
   const llvm::DenseSet<CellId>& checked;  // The cells that some check may read.
-  bool copies_stacks;
 };
 
 void PlanUpdates(const UpdateContext& context, Plan& plan);

@@ -148,11 +148,23 @@ class AllocationWriter {
     }
   }
 
+  // The runtime tells a copy of a stack from other copies by the private entries in it.
+  void MarkFrame(Function& function) {
+    if (!plan_.copies_stacks || !marked_.insert(&function).second) return;
+    Builder builder(&*function.getEntryBlock().begin());
+    Value* marker = builder.CreateAlloca(builder.getInt8Ty());
+    builder.SetInsertPoint(&*function.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+    runtime_.Call(builder, "__bastion_track",
+                  {marker, uint64_t{1}, uint64_t{SHADOW_FIRST_PRIVATE}});
+    ForgetBefore(ExitsOf(function), marker, builder.getInt64(1));
+  }
+
   void AddLocal(const Allocation& allocation) {
     Value* local = allocation.cell->site;
     auto* slot = dyn_cast<AllocaInst>(local);
     Function& function =
         slot != nullptr ? *slot->getFunction() : *cast<Argument>(local)->getParent();
+    MarkFrame(function);
     BuilderAfter builder(local);
     if (slot != nullptr && !slot->isStaticAlloca()) {
       Track(
@@ -187,6 +199,7 @@ class AllocationWriter {
 
   void AddVariadics(const Allocation& allocation) {
     BasicBlock& entry = *cast<BasicBlock>(allocation.cell->site);
+    MarkFrame(*entry.getParent());
     Builder builder(&*entry.begin());
     Value* list = builder.CreateAlloca(ArrayType::get(builder.getPtrTy(), 3));
     builder.SetInsertPoint(&*entry.getFirstNonPHIOrDbgOrAlloca());
@@ -293,6 +306,7 @@ class AllocationWriter {
   Runtime& runtime_;
   const DataLayout& layout_;
   DenseSet<const Function*> has_varying_locals_;
+  DenseSet<const Function*> marked_;
 };
 
 }  // namespace

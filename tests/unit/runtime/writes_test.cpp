@@ -128,6 +128,20 @@ TEST_F(WritesTest, AMovedStackTakesItsEntriesAlong) {
   }
 }
 
+TEST_F(WritesTest, ACopyThatIsOfNoStackLeavesNoEntries) {
+  uint8_t* target = bytes_ + kPage;
+  const auto leaves_entries = [&](uint8_t shadow_class, uint64_t tracked, uint64_t copied) {
+    __bastion_forget(bytes_, kPage);
+    __bastion_track(bytes_, tracked, shadow_class);
+    __bastion_moved(target, bytes_, copied);
+    return ClassAt(target) != kNone;
+  };
+  EXPECT_FALSE(leaves_entries(kPrivate, 300, 300));
+  EXPECT_FALSE(leaves_entries(SHADOW_FIRST_TEXT, 300, 300));
+  EXPECT_FALSE(leaves_entries(SHADOW_FIRST_TEXT, 20, 300));
+  EXPECT_TRUE(leaves_entries(kPrivate, 20, 300));
+}
+
 // Whatever their sizes and overlap, copies move damage exactly as memmove moves bytes.
 TEST_F(WritesTest, CopiesMoveDamageLikeBytes) {
   std::mt19937 random(1);
