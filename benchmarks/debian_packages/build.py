@@ -49,8 +49,16 @@ def build_system_of(source: Path) -> str:
 
 
 def _monitored(report: str, command: list[str]) -> list[str]:
+    """The monitor's messages get a file of their own, or they would break up the tests' lines."""
+    monitor = [
+        "sh",
+        "-c",
+        f'exec "$@" 2>>{INSIDE}/monitor.log',
+        "sh",
+        f"{INSIDE}/tools/{MONITOR.name}",
+    ]
     options = ["--contexts=all", "--on-violation=process", f"--report={INSIDE / report}"]
-    return [f"{INSIDE}/tools/{MONITOR.name}", *options, "--", f"{INSIDE}/tools/launch", *command]
+    return [*monitor, *options, "--", f"{INSIDE}/tools/launch", *command]
 
 
 def _is_program_or_library(file: Path) -> bool:
@@ -200,7 +208,7 @@ class Build:
         require(self.source.is_dir(), f"{self.source} is gone; build it with --again")
         archive.install_dependencies(self.source, settings.recipe, self.folder / "set-up.log")
         # The monitor's status is 159 after any violation, so the shell records the tests'.
-        command = ["sh", "-c", f'sh -c "$0"; echo $? >{INSIDE}/status', tests]
+        command = ["sh", "-c", f'sh -c "$0" 2>&1; echo $? >{INSIDE}/status', tests]
         if self.protected:
             shutil.copy(MONITOR, self.folder / "tools")
             command = _monitored(self.report.name, command)

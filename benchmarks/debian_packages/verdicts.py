@@ -30,8 +30,8 @@ _RESULTS = [
         r"(?P<name>\S+)  ->  (?P<verdict>\w+)",
         # A script of prove
         r"(?P<name>\S+\.(?:t|pl|sh)) \.+ (?P<verdict>ok|skipped|Failed|Dubious)\b",
-        # TAP
-        r"(?P<verdict>ok|not ok) (?P<name>\d+)\b(?:.*# *(?P<directive>(?i:skip|todo)))?",
+        # TAP, which CTest prefixes likewise
+        r"(?:\d+: )?(?P<verdict>ok|not ok) (?P<name>\d+)\b(?:.*# *(?P<directive>(?i:skip|todo)))?",
         # "name ... ok", as pg_regress and Python's unittest have it
         r"(?!checking )(?:test )? *(?P<name>\S.*?) *\.\.\. *"
         r"(?P<verdict>ok|OK|FAILED|FAIL|ERROR|skipped)\b",

@@ -44,6 +44,7 @@ LOGS = {
         "not ok 2 - later # TODO\n",
         {"a.sh #1": "pass", "a.sh #2": "fail", "b.sh #1": "skip", "b.sh #2": "xfail"},
     ),
+    "tap under ctest": ("1: ok 1 - poll\n1: not ok 2 - tty\n", {" #1": "pass", " #2": "fail"}),
     "kyua": (
         "t/a:one  ->  passed  [0.1s]\nt/a:two  ->  broken: died  [0.2s]\n",
         {"t/a:one": "pass", "t/a:two": "fail"},
