@@ -15,6 +15,12 @@ void SortUnique(std::vector<T>& items, Key key = {}) {
   items.erase(std::unique(items.begin(), items.end(), same), items.end());
 }
 
+// For a short list whose order matters.
+template <typename T>
+void AppendOnce(std::vector<T>& items, const T& item) {
+  if (std::ranges::count(items, item) == 0) items.push_back(item);
+}
+
 // The items whose key is from `low` to `high`, both included. They must be sorted by it.
 template <typename T, typename Value, typename Key>
 std::span<const T> Between(std::span<const T> items, Value low, Value high, Key key) {

@@ -20,11 +20,7 @@ std::optional<Strings> ReadStrings(const Syscall& call, unsigned position, Memor
   if (position != 0 && address.value() == 0) return Strings();
   const auto pointee = ReadPointee(memory, ExecveParameter(position), address, 0);
   if (!pointee || pointee->oversized) return std::nullopt;
-  if (position == 0) return Strings{pointee->text()};
-  Strings strings;
-  strings.reserve(pointee->elements.size());
-  for (const Pointee& element : pointee->elements) strings.push_back(element.text());
-  return strings;
+  return position == 0 ? Strings{pointee->text()} : pointee->texts();
 }
 
 Verdict Compare(unsigned position, const std::optional<Strings>& expected, const Strings& actual) {

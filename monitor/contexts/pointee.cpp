@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+
 namespace bastion::monitor {
 namespace {
 
@@ -30,6 +32,12 @@ std::optional<Pointee> ReadVector(Memory& memory, ProcessAddress address) {
 }
 
 }  // namespace
+
+std::vector<std::string> Pointee::texts() const {
+  std::vector<std::string> strings(elements.size());
+  std::ranges::transform(elements, strings.begin(), &Pointee::text);
+  return strings;
+}
 
 std::optional<Pointee> ReadPointee(Memory& memory, const Parameter& parameter,
                                    ProcessAddress address, uint64_t length) {

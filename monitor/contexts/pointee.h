@@ -28,6 +28,7 @@ struct Pointee {
     return {reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()};
   }
   std::string text() const { return bytes.substr(0, bytes.size() - 1); }  // Of a string.
+  std::vector<std::string> texts() const;                                 // Of a vector.
 };
 
 // `length` is the value of the parameter that gives the length, if the shape has one. Nothing if

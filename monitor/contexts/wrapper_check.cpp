@@ -291,10 +291,7 @@ class WrapperCheck {
   std::optional<Strings> StringsOf(Passed& passed) {
     const std::optional<Pointee>& pointee = PointeeOf(passed);
     if (!pointee || pointee->oversized) return std::nullopt;
-    Strings strings;
-    strings.reserve(pointee->elements.size());
-    for (const Pointee& element : pointee->elements) strings.push_back(element.text());
-    return strings;
+    return pointee->texts();
   }
 
   // The strings of execl, up to the null pointer.

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "metadata/base/error.h"
+#include "metadata/base/sorted.h"
 #include "monitor/rules/path_walk.h"
 #include "monitor/sys/proc_files.h"
 
@@ -60,9 +61,7 @@ void RecordDescriptor(Task& task, int fd, std::vector<std::string> functions) {
   DescriptorRecord& record = state.descriptors[fd];
   if (record.identity != kUnseen) {
     std::vector<std::string>& kept = state.displaced[record.identity];
-    for (const std::string& function : record.functions) {
-      if (std::ranges::count(kept, function) == 0) kept.push_back(function);
-    }
+    for (const std::string& function : record.functions) AppendOnce(kept, function);
   }
   record = {Identify(task.tracee, nullptr, std::to_string(fd)).value_or(kUnseen),
             std::move(functions)};

@@ -186,11 +186,8 @@ std::vector<rules::Endpoint> RuledArguments::Addresses() {
 }
 
 std::vector<std::string> RuledArguments::StringsOf(std::string_view parameter) {
-  std::vector<std::string> strings;
-  if (const std::optional<Pointee> vector = Read(parameter)) {
-    for (const Pointee& element : vector->elements) strings.push_back(element.text());
-  }
-  return strings;
+  const std::optional<Pointee> vector = Read(parameter);
+  return vector ? vector->texts() : std::vector<std::string>();
 }
 
 std::vector<uint64_t> RuledArguments::NumbersOf(const rules::Condition& condition) {

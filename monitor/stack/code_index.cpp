@@ -23,6 +23,14 @@ bool HasCode(const ElfImage& image, LinkAddress address, std::string_view code) 
 
 }  // namespace
 
+const ArgumentSet& Place::DeadArguments() const {
+  if (!known_dead_arguments) {
+    known_dead_arguments =
+        follows_syscall ? DeadArgumentsAfter(module(), *function, point.address) : ArgumentSet();
+  }
+  return *known_dead_arguments;
+}
+
 CodeIndex::CodeIndex(ModulePtr module)
     : module_(std::move(module)), unwind_table_(module_->image()) {}
 
@@ -53,8 +61,6 @@ const Place& CodeIndex::After(LinkAddress address) {
     place.returns_from_signal |= HasCode(module_->image(), address, restorer);
     place.ends_signal_return |= HasCode(module_->image(), address - restorer.size(), restorer);
   }
-  if (place.follows_syscall)
-    place.dead_arguments = DeadArgumentsAfter(*module_, *place.function, address);
   if (place.follows_call) place.site = module_->SiteAt(address);
   return after_.emplace(address.value(), std::move(place)).first->second;
 }

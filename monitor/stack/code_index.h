@@ -25,14 +25,17 @@ struct Place {
   bool has_own_unwind_data = false;  // The rule comes from .eh_frame, not from the code map.
   bool follows_call = false;
   bool follows_syscall = false;
-  ArgumentSet dead_arguments;  // Those of that system call whose registers are not read again.
-  bool returns_from_signal =
-      false;  // libc's signal trampoline, which calls rt_sigreturn, starts here.
-  bool ends_signal_return = false;  // The signal trampoline's syscall instruction ends here.
-  bool outermost = false;           // The function is meant to be the first frame of a stack.
+  bool returns_from_signal = false;  // libc's signal trampoline starts here.
+  bool ends_signal_return = false;   // The signal trampoline's syscall instruction ends here.
+  bool outermost = false;            // The function is meant to be the first frame of a stack.
 
   const Module& module() const { return *point.module; }
   FunctionRef function_ref() const { return {point.module, *function}; }
+  // The arguments of the system call that ends here whose registers are not read again. They are
+  // worked out on first use.
+  const ArgumentSet& DeadArguments() const;
+
+  mutable std::optional<ArgumentSet> known_dead_arguments;
 };
 
 class CodeIndex {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "metadata/base/sorted.h"
 #include "metadata/module/plugin_writes.h"
 
 namespace bastion::monitor {
@@ -60,10 +61,8 @@ void Layout::RemoveIf(Predicate predicate) {
   std::erase_if(modules_, [&](const LoadedModule& loaded) {
     if (!predicate(loaded)) return false;
     if (loaded.late) late_.erase(std::ranges::find(late_, loaded.code->module()));
-    if (loaded.late && graph_ && !graph_->Contains(loaded.module()) &&
-        std::ranges::count(never_in_graph_, loaded.code->module()) == 0) {
-      never_in_graph_.push_back(loaded.code->module());
-    }
+    if (loaded.late && graph_ && !graph_->Contains(loaded.module()))
+      AppendOnce(never_in_graph_, loaded.code->module());
     stale_ = true;
     ++unload_count_;
     return true;
@@ -117,8 +116,8 @@ void Layout::OpenWorld(const ModulePtr& chosen) {
   };
   if (std::ranges::any_of(late_, needs_it)) return;
   loaded_foreign_plugin_ |= !IsProtectedPlugin(*chosen);
-  if (std::ranges::count(plugins_, chosen) == 0) plugins_.push_back(chosen);
-  if (std::ranges::count(unjudged_, chosen) == 0) unjudged_.push_back(chosen);
+  AppendOnce(plugins_, chosen);
+  AppendOnce(unjudged_, chosen);
 }
 
 void Layout::LowerClasses(LoadedModule& host, std::span<const ModulePtr> others,
@@ -144,9 +143,7 @@ void Layout::LowerClasses(LoadedModule& host, std::span<const ModulePtr> others,
 
 std::vector<ModulePtr> Layout::Members(bool with_late) const {
   std::vector<ModulePtr> members{program_};
-  const auto include = [&](const ModulePtr& module) {
-    if (std::ranges::find(members, module) == members.end()) members.push_back(module);
-  };
+  const auto include = [&](const ModulePtr& module) { AppendOnce(members, module); };
   for (const LoadedModule& loaded : modules_) {
     if (!loaded.late) include(loaded.code->module());
   }
@@ -170,8 +167,7 @@ bool Layout::PutOffRefresh(ModuleCache& cache, const std::set<const Module*>& ne
   std::vector<ModulePtr> members = Members(false);
   const size_t at_startup = members.size();
   for (const ModulePtr& module : late_) {
-    if (needed.contains(module.get()) && std::ranges::count(members, module) == 0)
-      members.push_back(module);
+    if (needed.contains(module.get())) AppendOnce(members, module);
   }
   if (!ModuleCache::IsQuickToBuild(members)) return false;
   partial_graph_ = cache.Graph(members, members.size() - at_startup);
@@ -181,9 +177,7 @@ bool Layout::PutOffRefresh(ModuleCache& cache, const std::set<const Module*>& ne
 std::vector<ModulePtr> Layout::UnjudgedBy(const LoadedModule& host) const {
   if (std::ranges::count(unjudged_, host.code->module()) == 0) return unjudged_;
   std::vector<ModulePtr> others = Members(true);
-  for (const ModulePtr& module : unjudged_) {
-    if (std::ranges::count(others, module) == 0) others.push_back(module);
-  }
+  for (const ModulePtr& module : unjudged_) AppendOnce(others, module);
   return others;
 }
 
@@ -237,9 +231,8 @@ std::vector<Lowering> Layout::Refresh(ModuleCache& cache) {
   };
   startup_graph_ = graph_of(at_startup);
   std::vector<ModulePtr> with_departed = Members(true);
-  for (ModulePtr& module : std::exchange(never_in_graph_, {})) {
-    if (std::ranges::count(with_departed, module) == 0) with_departed.push_back(std::move(module));
-  }
+  for (const ModulePtr& module : std::exchange(never_in_graph_, {}))
+    AppendOnce(with_departed, module);
   if (with_departed != Members(true)) MoveToGraph(graph_of(with_departed));
   MoveToGraph(graph_of(Members(true)));
   unload_count_of_graph_ = unload_count_;

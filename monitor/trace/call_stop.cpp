@@ -162,7 +162,7 @@ bool ChangesOnlyDeadRegisters(const CallStop& stop) {
   }
   for (size_t i = 0; i < stop.call.arguments.size(); ++i) {
     const bool is_changed = stop.given.arguments[i] != stop.call.arguments[i];
-    if (is_changed && !stop.place->dead_arguments[i]) return false;
+    if (is_changed && !stop.place->DeadArguments()[i]) return false;
   }
   return true;
 }
