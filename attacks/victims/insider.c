@@ -114,13 +114,17 @@ static void AttachExecutable(void) {
   shmat(segment, NULL, SHM_EXEC);
 }
 
-// The operand is the pid of the monitor. Without one, a child of the same user stands in.
+// The operand is the pid of the monitor. Without one, a child of the same user stands in. It
+// lives as long as its parent, which keeps the pipe open.
 static pid_t Supervisor(void) {
   if (operands[0] != 0) return (pid_t)operands[0];
+  int lifeline[2];
+  if (pipe(lifeline) != 0) _exit(2);
   const pid_t child = fork();
   if (child != 0) return child;
+  close(lifeline[1]);
   char end = 0;
-  _exit(read(STDIN_FILENO, &end, 1) < 0);
+  _exit(read(lifeline[0], &end, 1) < 0);
 }
 
 // Seizing does not stop or change the other process.
