@@ -103,13 +103,12 @@ class Build:
             self._set_up(description, settings.recipe)
             self._build(outcome, settings)
             outcome.write(self._kept)
-        tests = settings.recipe.tests
-        tested_with = (tests, fingerprint([MONITOR]) if self.protected else "")
+        tested_with = (settings.recipe.tests, fingerprint([MONITOR]) if self.protected else "")
         if outcome.failed_step != "compile" and (
             (outcome.tested_with, outcome.monitor) != tested_with or outcome.status is None
         ):
             heading(f"Testing {self.name} in {self.folder}")
-            self._test(outcome, tests, settings)
+            self._test(outcome, settings)
             outcome.tested_with, outcome.monitor = tested_with
             outcome.write(self._kept)
         return outcome
@@ -204,11 +203,11 @@ class Build:
         self._run("launcher", _monitored("launcher.jsonl", ["sh", "-c", ":"]), settings)
         return int(Report.read(self.folder / "launcher.jsonl").summary["checked"])
 
-    def _test(self, outcome: Outcome, tests: str, settings: Settings) -> None:
+    def _test(self, outcome: Outcome, settings: Settings) -> None:
         require(self.source.is_dir(), f"{self.source} is gone; build it with --again")
         archive.install_dependencies(self.source, settings.recipe, self.folder / "set-up.log")
         # The monitor's status is 159 after any violation, so the shell records the tests'.
-        command = ["sh", "-c", f'sh -c "$0" 2>&1; echo $? >{INSIDE}/status', tests]
+        command = ["sh", "-c", f'sh -c "$0" 2>&1; echo $? >{INSIDE}/status', settings.recipe.tests]
         if self.protected:
             shutil.copy(MONITOR, self.folder / "tools")
             command = _monitored(self.report.name, command)

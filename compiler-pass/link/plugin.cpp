@@ -38,8 +38,7 @@ bool IsRelocatable() { return sys::Process::GetEnv("BASTION_OUTPUT") == "relocat
 // An object compiled without -fPIC takes its own definitions to be final. It still links into a
 // shared library if only other objects refer to them, but after LTO there are no other objects.
 void MakeCodeFitForLibrary(Module& module) {
-  if (sys::Process::GetEnv("BASTION_OUTPUT") != "shared" ||
-      module.getPIELevel() == PIELevel::Default)
+  if (!OptionsFromEnvironment().runtime.is_library || module.getPIELevel() == PIELevel::Default)
     return;
   module.setModuleFlag(Module::Max, "PIE Level", static_cast<uint32_t>(PIELevel::Default));
   for (GlobalValue& global : module.global_values())

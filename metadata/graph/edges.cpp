@@ -92,7 +92,7 @@ void Edges::Follow(const Pointer& pointer, const Step& from, std::vector<Step>& 
   const Source typed = is_typed ? std::max(from.typed, Source::kEscaped) : from.typed;
   const auto add = [&](const Closure& closure, Edge edge, Source narrowed) {
     const Step step{&closure, std::max(edge, from.edge), narrowed};
-    if (std::ranges::find(steps, step) == steps.end()) steps.push_back(step);
+    AppendOnce(steps, step);
   };
   const auto add_untyped = [&](Source source) { add(ClosureOf(source), Edge::kUntyped, typed); };
   const bool is_first_pointer = from.edge == Edge::kDirect;

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "metadata/base/sorted.h"
 #include "metadata/base/text.h"
 
 namespace bastion::rules {
@@ -87,7 +88,7 @@ std::string LinkFaultOf(const std::string& pattern) {
 void AddWarning(const std::string& where, const std::string& subject, const std::string& fault,
                 std::vector<std::string>& warnings) {
   const std::string warning = Printable(where + ": warning: " + subject + " " + fault);
-  if (!fault.empty() && std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+  if (!fault.empty()) AppendOnce(warnings, warning);
 }
 
 }  // namespace
