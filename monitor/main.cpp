@@ -122,7 +122,7 @@ int Run(Options options) {
   FillClosedStreams();
   const std::string path = FindProgram(options.command.front());
   const OperatorFiles files = OperatorFiles::Read(options);
-  ModuleCache modules(files.ReadPolicies(options));
+  static ModuleCache modules(files.ReadPolicies(options));  // Static, so that it is never freed.
   const LoaderCommand start = DescribeStart(path, options);
   const GraphPtr expected = ExpectedGraph(modules, start, !options.keys.empty());
   std::optional<RuleBook> rules = LoadRules(options, files, *expected);
@@ -168,9 +168,9 @@ int main(int argc, char** argv) {
   namespace monitor = bastion::monitor;
   try {
     const auto options = monitor::ParseOptions({argv + 1, argv + argc});
-    const int status = options ? monitor::Run(*options) : 0;
-    if (monitor::BackgroundJobs::AreAnyRunning()) _exit(status);
-    return status;
+    if (!options) return 0;
+    // A background job may still be using static objects, and freeing them would only take time.
+    _exit(monitor::Run(*options));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "bastion: %s\n", bastion::Printable(error.what()).c_str());
     const auto* failure = dynamic_cast<const monitor::Failure*>(&error);

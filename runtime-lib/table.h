@@ -34,6 +34,12 @@ static inline INLINE bool table_exists(void) {
   return true;
 }
 
+// Makes earlier stores visible before later loads. The mfence that clang would emit for this costs
+// several times as much.
+static inline INLINE void full_fence(void) {
+  __asm__ volatile("lock orl $0, -64(%%rsp)" : : : "memory", "cc");
+}
+
 static inline INLINE uint32_t load_unit(uint64_t entry) {
   return __atomic_load_n(AT(uint32_t, entry), __ATOMIC_RELAXED);
 }

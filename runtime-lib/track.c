@@ -37,7 +37,7 @@ SMALL_CALL static void put_range(uint64_t address, uint64_t values, uint64_t siz
       part = within_page(address + done, size - done);
       put_entries(address + done, values + done, part, shadow_class);
     }
-    if (!__libc_single_threaded) __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    if (!__libc_single_threaded) full_fence();
   } while (UNLIKELY(__atomic_load_n(HEADER(sweeps), __ATOMIC_ACQUIRE) != sweeps));
 }
 

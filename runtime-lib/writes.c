@@ -37,7 +37,7 @@ SMALL_CALL static bool refresh(uint64_t address, uint64_t end, uint64_t selector
 
 // Two writers of a volatile variable may have reached it and its entry in different orders.
 SLOW_PATH static void refresh_until_settled(uint64_t address, uint64_t end, uint64_t selector) {
-  do __atomic_thread_fence(__ATOMIC_SEQ_CST);
+  do full_fence();
   while (refresh(address, end, selector));
 }
 

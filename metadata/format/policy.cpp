@@ -75,8 +75,7 @@ void CheckDerivation(const format::Derivation& derivation) {
 Policy::Policy(Bytes bytes)
     : tables_(Verify(Unseal(bytes))),
       code_(BytesIn(tables_->code_map())),
-      version_(ReadAt<PolicyHeader>(bytes, 0)->version),
-      size_(sizeof(PolicyHeader) + ReadAt<PolicyHeader>(bytes, 0)->size),
+      header_(*ReadAt<PolicyHeader>(bytes, 0)),
       facts_(tables_->facts() != nullptr ? &VerifyFacts(BytesIn(tables_->facts())) : nullptr) {
   const size_t sites = facts_ != nullptr ? Items(facts_->sites()).size() : 0;
   const size_t functions = facts_ != nullptr ? Items(facts_->functions()).size() : 0;

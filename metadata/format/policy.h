@@ -41,8 +41,9 @@ class Policy {
   // another version, or made for other code.
   static std::optional<Policy> EmbeddedIn(const ElfImage& image);
 
-  uint32_t version() const { return version_; }
-  uint64_t size() const { return size_; }
+  uint32_t version() const { return header_.version; }
+  uint64_t size() const { return sizeof header_ + header_.size; }
+  uint64_t checksum() const { return header_.checksum; }
   const format::Policy& tables() const { return *tables_; }
   const CodeMap& code() const { return code_; }
   const facts::SourceFacts* facts() const { return facts_; }  // Null if the link had no bitcode.
@@ -67,8 +68,7 @@ class Policy {
  private:
   const format::Policy* tables_;
   CodeMap code_;
-  uint32_t version_;
-  uint64_t size_;
+  PolicyHeader header_;
   const facts::SourceFacts* facts_;
 };
 

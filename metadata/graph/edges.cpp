@@ -77,6 +77,16 @@ const Edges::Closure& Edges::ClosureOf(Source source) const {
   return *closure;
 }
 
+const Edges::Closure& Edges::ClosureOf(const Step& step) const {
+  const Source* source = std::get_if<Source>(&step.functions);
+  return source != nullptr ? ClosureOf(*source) : *std::get<const Closure*>(step.functions);
+}
+
+// Whether a pointer of this source leads to the function itself, with no jump between.
+bool Edges::Holds(Source source, Node node) const {
+  return (reachability_.SourcesOf(node) & BitOf(source)) != 0;
+}
+
 const Edges::Closure& Edges::ClosureOfType(uint32_t type) const {
   const auto [entry, is_new] = type_closures_.try_emplace(type);
   const auto nodes = reachability_.NodesOfType(type);
@@ -90,13 +100,13 @@ const Edges::Closure& Edges::ClosureOfType(uint32_t type) const {
 void Edges::Follow(const Pointer& pointer, const Step& from, std::vector<Step>& steps) const {
   const bool is_typed = pointer.type != 0;
   const Source typed = is_typed ? std::max(from.typed, Source::kEscaped) : from.typed;
-  const auto add = [&](const Closure& closure, Edge edge, Source narrowed) {
-    const Step step{&closure, std::max(edge, from.edge), narrowed};
+  const auto add = [&](decltype(Step::functions) functions, Edge edge, Source narrowed) {
+    const Step step{functions, std::max(edge, from.edge), narrowed};
     AppendOnce(steps, step);
   };
-  const auto add_untyped = [&](Source source) { add(ClosureOf(source), Edge::kUntyped, typed); };
+  const auto add_untyped = [&](Source source) { add(source, Edge::kUntyped, typed); };
   const bool is_first_pointer = from.edge == Edge::kDirect;
-  if (is_typed) add(ClosureOfType(pointer.type), Edge::kTyped, typed);
+  if (is_typed) add(&ClosureOfType(pointer.type), Edge::kTyped, typed);
   if (!is_typed) add_untyped(pointer.in_compiled_code ? Source::kTyped : from.typed);
   add_untyped(Source::kRequested);
   if (reachability_.IsOpenType(pointer.type) && from.typed != Source::kHandedOut) {
@@ -105,7 +115,7 @@ void Edges::Follow(const Pointer& pointer, const Step& from, std::vector<Step>& 
   // A start-up library does not know the program's structs, so it has only what it was given. A
   // site that has nothing of the program's own to call can afford to be wider.
   const bool has_own_targets = is_typed && !reachability_.NodesOfType(pointer.type).empty();
-  add(ClosureOf(Source::kLibrary), Edge::kUntyped, has_own_targets ? Source::kHandedOut : typed);
+  add(Source::kLibrary, Edge::kUntyped, has_own_targets ? Source::kHandedOut : typed);
   if (is_typed) return;
   if (pointer.in_compiled_code) add_untyped(Source::kCallee);
   if (pointer.in_system || pointer.calls_back_into_system) add_untyped(Source::kSystem);
@@ -164,19 +174,24 @@ Edge Edges::Judge(const Member& member, const code::Transfer& call, Node callee)
   std::vector<Step> steps{{&first, Edge::kDirect}};
   const bool is_indirect = call.target().kind() == code::TargetKind::Indirect;
   if (is_indirect && member.is_system()) {
-    steps.push_back({&ClosureOf(Source::kSystemWrapper), Edge::kUntyped});
+    steps.push_back({Source::kSystemWrapper, Edge::kUntyped});
   }
   Edge best = is_indirect ? Edge::kNotAddressTaken : Edge::kWrongCallee;
   for (size_t next = 0; next < steps.size(); ++next) {
+    // Most answers are found here, before any large closure is made.
+    for (const Step& waiting : std::span(steps).subspan(next)) {
+      const Source* source = std::get_if<Source>(&waiting.functions);
+      if (source != nullptr && Holds(*source, callee)) best = std::min(best, waiting.edge);
+    }
     const Step step = steps[next];
     if (step.edge >= best) continue;
-    if (step.closure->Contains(callee)) best = step.edge;
+    if (ClosureOf(step).Contains(callee)) best = step.edge;
     if (step.edge >= best) continue;
-    for (const Pointer& pointer : step.closure->pointers) Follow(pointer, step, steps);
+    for (const Pointer& pointer : ClosureOf(step).pointers) Follow(pointer, step, steps);
   }
   if (IsAllowed(best) || !ClosureOf(Source::kTyped).Contains(callee)) return best;
-  const auto stopped_short = [](const Step& step) {
-    return step.typed == Source::kHandedOut && !step.closure->pointers.empty();
+  const auto stopped_short = [this](const Step& step) {
+    return step.typed == Source::kHandedOut && !ClosureOf(step).pointers.empty();
   };
   if (std::ranges::any_of(steps, stopped_short) && IsHandedOut(callee)) return Edge::kUntyped;
   return is_indirect ? Edge::kWrongType : best;
@@ -188,10 +203,10 @@ std::vector<const std::vector<Node>*> Edges::HeldAt(const Member& member,
   AddPointers(member, transfer, pointers);
   std::vector<Step> steps;
   for (const Pointer& pointer : pointers) Follow(pointer, {nullptr, Edge::kDirect}, steps);
-  if (member.is_system()) steps.push_back({&ClosureOf(Source::kSystemWrapper), Edge::kUntyped});
+  if (member.is_system()) steps.push_back({Source::kSystemWrapper, Edge::kUntyped});
   std::vector<const std::vector<Node>*> held;
   held.reserve(steps.size());
-  for (const Step& step : steps) held.push_back(&step.closure->nodes);
+  for (const Step& step : steps) held.push_back(&ClosureOf(step).nodes);
   return held;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <variant>
 #include <vector>
 
 #include "metadata/graph/reachability.h"
@@ -53,7 +54,8 @@ class Edges {
   };
 
   struct Step {
-    const Closure* closure;
+    // The closure of a Source may be large, so it is made only once a step needs it.
+    std::variant<const Closure*, Source> functions;
     Edge edge;
     // Which typed functions an indirect jump in foreign code may come to from here: kTyped,
     // kEscaped or kHandedOut, each of which is narrower than the one before.
@@ -66,6 +68,8 @@ class Edges {
                    std::vector<Pointer>& pointers) const;
   Closure Close(std::vector<Node> nodes) const;
   const Closure& ClosureOf(Source source) const;
+  const Closure& ClosureOf(const Step& step) const;
+  bool Holds(Source source, Node node) const;
   const Closure& ClosureOfType(uint32_t type) const;
   void AddLeftForLibraries(const Member& member, std::vector<Node>& nodes) const;
   bool IsHandedOut(Node callee) const;

@@ -89,7 +89,7 @@ const Callees& Linkage::ResultsOf(const Member& member, FunctionIndex resolver) 
   }
   // glibc's `time` and `gettimeofday` resolve to the vDSO's functions of the same names.
   for (const Member& vdso : members_) {
-    if (vdso.module->kind() != ModuleKind::kVdso) continue;
+    if (!vdso.is_vdso()) continue;
     for (const code::Export& offered : vdso.code().exports()) {
       for (const code::Export& own : code.ExportsHashed(offered.name().hash())) {
         const bool is_chosen_here =

@@ -24,6 +24,7 @@ struct Member {
 
   const CodeMap& code() const { return module->code(); }
   bool is_system() const { return IsSystem(module->kind()); }
+  bool is_vdso() const { return module->kind() == ModuleKind::kVdso; }
   // False for a call that its code names, but cannot come to. The loader starts another program
   // only when it is run as a command itself, and is then the first member.
   bool MayMake(uint32_t number) const {

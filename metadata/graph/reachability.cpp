@@ -10,8 +10,6 @@ namespace {
 using code::FunctionFlag;
 using code::TargetKind;
 
-uint16_t BitOf(Source source) { return 1 << static_cast<int>(source); }
-
 const facts::Function* FactsOf(const Linkage& linkage, Node node) {
   const Member& member = linkage.MemberOf(node);
   return member.module->FactsOf(member.FunctionOf(node));
@@ -55,11 +53,14 @@ Source SystemSource(const Linkage& linkage, Node node) {
 Reachability::Reachability(const Linkage& linkage, std::span<const LeftPointer> left)
     : linkage_(linkage), reach_(linkage.node_count(), Reach::kNever), sources_(reach_.size()) {
   syscalls_.set(SYS_restart_syscall);  // The kernel puts it in place of an interrupted sleep.
+  was_restored_ = left.empty() && Restore();
+  std::vector<const Member*> unknown;
   for (const Member& member : linkage.members()) {
     marked_objects_.emplace_back(member.code().object_count());
     is_plugin_.push_back(member.is_dlopened && !IsLoadedBySystem(*member.module));
+    if (!was_restored_ || member.is_vdso()) unknown.push_back(&member);
   }
-  for (const Member& member : linkage.members()) AddRoots(member);
+  for (const Member* member : unknown) AddRoots(*member);
   Drain();
   level_ = Reach::kUnlikely;
   for (const auto& [node, sources] : left) {
@@ -67,18 +68,18 @@ Reachability::Reachability(const Linkage& linkage, std::span<const LeftPointer> 
       if ((sources >> source & 1) != 0) AddPointer(node, static_cast<Source>(source));
     }
   }
-  AddUnlikelyRoots();
+  AddUnlikelyRoots(unknown);
 }
 
-void Reachability::AddUnlikelyRoots() {
-  for (const Member& member : linkage_.members()) {
-    for (uint32_t object = 0; object < member.code().object_count(); ++object)
-      MarkObject(member, object);
+void Reachability::AddUnlikelyRoots(std::span<const Member* const> members) {
+  for (const Member* member : members) {
+    for (uint32_t object = 0; object < member->code().object_count(); ++object)
+      MarkObject(*member, object);
   }
   Drain();
   if (open_types_.empty() && !has_open_lookup_) return;
-  for (const Member& member : linkage_.members()) {
-    for (const Node node : linkage_.ExportsOf(member)) AddPointer(node, Source::kAnyExport);
+  for (const Member* member : members) {
+    for (const Node node : linkage_.ExportsOf(*member)) AddPointer(node, Source::kAnyExport);
   }
   Drain();
 }
@@ -114,7 +115,7 @@ void Reachability::AddRoots(const Member& member) {
     if (const auto entry = member.NodeAt(module.image().entry())) Mark(*entry);
   }
   // The last case is a library that bastion-policy is given in place of a program.
-  if (member.is_dlopened || module.kind() == ModuleKind::kVdso || (is_first && !has_entry)) {
+  if (member.is_dlopened || member.is_vdso() || (is_first && !has_entry)) {
     for (const Node node : linkage_.ExportsOf(member)) AddPointer(node, UsualSource(member));
   }
 }

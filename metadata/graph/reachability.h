@@ -33,12 +33,23 @@ enum class Source : uint8_t {
 };
 inline constexpr size_t kSourceCount = 9;
 
+constexpr uint16_t BitOf(Source source) { return 1 << static_cast<int>(source); }
+
 // A pointer that a library took before it was unloaded, with a bit for each Source that it had.
 using LeftPointer = std::pair<Node, uint16_t>;
+
+// A policy stores the result for the libraries of its link. Raise this with any change to Source,
+// Reachability or Linkage that could give another result, so that the stored ones go unused.
+inline constexpr uint32_t kReachRulesVersion = 1;
 
 class Reachability {
  public:
   Reachability(const Linkage& linkage, std::span<const LeftPointer> left);
+
+  // For the policy of the first member. The graph must have no vDSO, and nothing that dlopen
+  // loaded.
+  format::ReachedT Store() const;
+  bool was_restored() const { return was_restored_; }
 
   Reach ReachOf(Node node) const { return reach_[node]; }
   const SyscallSet& syscalls() const { return syscalls_; }
@@ -60,10 +71,12 @@ class Reachability {
   // Who computes an address.
   enum class Taker : uint8_t { kData, kCompiledCode, kOtherCode };
 
+  bool Restore();
+  void RestoreMember(const Member& member, const format::ReachedModule& stored);
   void AddRoots(const Member& member);
   void AddFacts(const Member& member, const facts::SourceFacts& facts);
   void AddTakenImports(const Member& member, const facts::SourceFacts& facts);
-  void AddUnlikelyRoots();
+  void AddUnlikelyRoots(std::span<const Member* const> members);
   void Drain();
   void Visit(Node node);
   void AddLookup(const Member& member, std::string_view name);
@@ -89,6 +102,7 @@ class Reachability {
   std::unordered_set<uint32_t> open_types_;
   std::unordered_set<const Member*> system_helpers_;
   bool has_open_lookup_ = false;
+  bool was_restored_ = false;
 };
 
 }  // namespace bastion::graph

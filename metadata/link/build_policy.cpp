@@ -5,6 +5,7 @@
 #include "metadata/analysis/analyse.h"
 #include "metadata/base/error.h"
 #include "metadata/format/facts.h"
+#include "metadata/graph/reachability.h"
 #include "metadata/link/placement.h"
 
 namespace bastion::link {
@@ -21,18 +22,72 @@ Offset<flatbuffers::Vector<uint8_t>> Nest(FlatBufferBuilder& builder, Bytes buff
   return builder.CreateVector(buffer.data(), buffer.size());
 }
 
+struct LibraryMap {
+  ElfImage image;
+  std::vector<uint8_t> map;  // Compressed. Empty if the policy is to hold none.
+};
+
 // These maps only save time at launch, so a library that cannot be read now does not fail the link.
-std::optional<Offset<format::Library>> AddLibrary(FlatBufferBuilder& builder,
-                                                  const std::string& path,
-                                                  const MapCache& cache) try {
-  const ElfImage image = ElfImage::Open(path);
-  const Bytes build_id = image.build_id();
-  if (build_id.empty() || Policy::EmbeddedIn(image)) return std::nullopt;
-  const auto map = Nest(builder, cache.MapOf(image));
-  const auto name = builder.CreateString(path);
-  return format::CreateLibrary(builder, name,
-                               builder.CreateVector(build_id.data(), build_id.size()), map,
-                               /*is_compressed=*/true);
+std::vector<LibraryMap> MapLibraries(const Libraries& libraries) {
+  std::vector<LibraryMap> maps;
+  for (const std::string& path : libraries.paths) {
+    try {
+      LibraryMap library{ElfImage::Open(path)};
+      if (!library.image.build_id().empty() && !Policy::EmbeddedIn(library.image))
+        library.map = libraries.cache.MapOf(library.image);
+      maps.push_back(std::move(library));
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return maps;
+}
+
+struct PolicyParts {
+  std::vector<uint8_t> map;
+  std::vector<uint8_t> facts;
+  Placements placed;
+  std::vector<LibraryMap> libraries;
+  const format::DerivationT* derivation;
+  std::optional<format::ReachedT> reached;
+};
+
+std::vector<uint8_t> Assemble(const PolicyParts& parts) {
+  FlatBufferBuilder builder;
+  const auto map = Nest(builder, parts.map);
+  const auto facts = parts.facts.empty() ? 0 : Nest(builder, parts.facts);
+  const auto placements = builder.CreateVectorOfStructs(parts.placed.placements);
+  const auto function_facts = builder.CreateVector(parts.placed.function_facts);
+  const auto taken_functions = builder.CreateVector(parts.placed.taken_functions);
+  std::vector<Offset<format::Library>> libraries;
+  for (const auto& [image, compressed] : parts.libraries) {
+    if (compressed.empty()) continue;
+    const auto nested = Nest(builder, compressed);
+    const auto name = builder.CreateString(image.name());
+    const auto build_id = builder.CreateVector(image.build_id().data(), image.build_id().size());
+    libraries.push_back(
+        format::CreateLibrary(builder, name, build_id, nested, /*is_compressed=*/true));
+  }
+  const auto derived =
+      parts.derivation != nullptr ? format::Derivation::Pack(builder, parts.derivation) : 0;
+  const auto reached = parts.reached ? format::Reached::Pack(builder, &*parts.reached) : 0;
+  builder.Finish(format::CreatePolicy(builder, map, facts, placements, function_facts,
+                                      taken_functions, builder.CreateVector(libraries), derived,
+                                      reached));
+  return SealPolicy({builder.GetBufferPointer(), builder.GetSize()});
+}
+
+// Loads the program as the monitor will. Nothing if that means analysing a library, which no cache
+// would keep for the next link.
+std::optional<format::ReachedT> FindReached(const ElfImage& image, const PolicyParts& parts) try {
+  const ModulePtr program = Module::LoadWithPolicy(ElfImage::FromBytes(image.bytes(), image.name()),
+                                                   Mapping::CopyOf(Assemble(parts)));
+  std::vector<ModulePtr> libraries;
+  for (const auto& [library, map] : parts.libraries) {
+    if (map.empty() && !Policy::EmbeddedIn(library)) return std::nullopt;
+    libraries.push_back(Module::Load(ElfImage::Open(library.name()), program.get()));
+  }
+  return ProgramGraph::Create(program, libraries)->parts().reachability.Store();
 } catch (const Error&) {
   return std::nullopt;
 }
@@ -42,26 +97,15 @@ std::optional<Offset<format::Library>> AddLibrary(FlatBufferBuilder& builder,
 std::vector<uint8_t> BuildPolicy(const ElfImage& image, Bytes facts, std::span<const Label> labels,
                                  const Libraries& libraries,
                                  const format::DerivationT* derivation) {
-  const std::vector<uint8_t> map = analysis::Analyse(image);
-  const CodeMap code(map);
-  const std::vector<uint8_t> aligned_facts(facts.begin(), facts.end());
-  Placements placed{.function_facts = std::vector<uint32_t>(code.functions().size())};
-  if (!facts.empty()) placed = PlaceFacts(image, code, VerifyFacts(aligned_facts), labels);
-
-  FlatBufferBuilder builder;
-  const auto own_map = Nest(builder, map);
-  const auto own_facts = facts.empty() ? 0 : Nest(builder, facts);
-  const auto placements = builder.CreateVectorOfStructs(placed.placements);
-  const auto function_facts = builder.CreateVector(placed.function_facts);
-  const auto taken_functions = builder.CreateVector(placed.taken_functions);
-  std::vector<Offset<format::Library>> maps;
-  for (const std::string& path : libraries.paths) {
-    if (const auto library = AddLibrary(builder, path, libraries.cache)) maps.push_back(*library);
-  }
-  const auto derived = derivation != nullptr ? format::Derivation::Pack(builder, derivation) : 0;
-  builder.Finish(format::CreatePolicy(builder, own_map, own_facts, placements, function_facts,
-                                      taken_functions, builder.CreateVector(maps), derived));
-  return SealPolicy({builder.GetBufferPointer(), builder.GetSize()});
+  PolicyParts parts{.map = analysis::Analyse(image),
+                    .facts = {facts.begin(), facts.end()},
+                    .libraries = MapLibraries(libraries),
+                    .derivation = derivation};
+  const CodeMap code(parts.map);
+  parts.placed.function_facts.resize(code.functions().size());
+  if (!facts.empty()) parts.placed = PlaceFacts(image, code, VerifyFacts(parts.facts), labels);
+  if (!parts.libraries.empty()) parts.reached = FindReached(image, parts);
+  return Assemble(parts);
 }
 
 }  // namespace bastion::link

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "metadata/analysis/arrivals.h"
@@ -14,6 +15,7 @@
 #include "metadata/analysis/stack_moves.h"
 #include "metadata/analysis/writing_imports.h"
 #include "metadata/elf/source_lines.h"
+#include "metadata/format/facts.h"
 #include "metadata/module/deferral.h"
 #include "metadata/module/module.h"
 
@@ -56,6 +58,15 @@ class LateFacts {
     return Get(writing_imports_, [this] { return analysis::FindWritingImports(module_.image()); });
   }
 
+  // The symbols that the compiled code exports. The module must have facts.
+  const std::unordered_set<std::string_view>& compiled_exports() {
+    if (compiled_exports_.empty()) {
+      for (const auto* name : Items(module_.facts()->exports()))
+        compiled_exports_.insert(TextOf(name));
+    }
+    return compiled_exports_;
+  }
+
   // Finding a name means a search of every symbol, and reports ask for the same few again and
   // again.
   const std::string& function_name(FunctionIndex function) {
@@ -91,6 +102,7 @@ class LateFacts {
   const Module& module_;
   std::map<FunctionIndex, std::string> function_names_;
   std::optional<std::vector<FunctionSymbol>> symbols_;
+  std::unordered_set<std::string_view> compiled_exports_;
   SourceLines source_lines_;
   std::map<std::set<LinkAddress>, Lazy<SourceLines>> pending_lines_;
   Lazy<std::vector<code::Arrival>> arrivals_;

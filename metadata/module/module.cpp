@@ -1,5 +1,7 @@
 #include "metadata/module/module.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -34,14 +36,15 @@ ModulePtr Module::LoadProtected(ElfImage image) {
   return ModulePtr(new Module(std::move(image), *policy, {}, MapSource::kOwnPolicy));
 }
 
-ModulePtr Module::LoadDerived(ElfImage image, Mapping policy) {
+ModulePtr Module::LoadWithPolicy(ElfImage image, Mapping policy) {
   const Policy view(policy.bytes());
-  if (!view.WasDerivedFrom(image)) {
+  const bool is_derived = view.derivation() != nullptr;
+  if (is_derived ? !view.WasDerivedFrom(image) : !view.code().Describes(image)) {
     throw Error(ErrorKind::kCodeMismatch,
                 image.name() + ": the policy was derived from another program, or another version");
   }
-  return ModulePtr(
-      new Module(std::move(image), view, std::move(policy), MapSource::kDerivedPolicy));
+  return ModulePtr(new Module(std::move(image), view, std::move(policy),
+                              is_derived ? MapSource::kDerivedPolicy : MapSource::kOwnPolicy));
 }
 
 ModulePtr Module::Load(ElfImage image, const Module* program, const FindMap& find_prepared) {
@@ -84,6 +87,10 @@ Module::Module(ElfImage image, CodeMap code, Mapping map, MapSource source)
 }
 
 Module::~Module() = default;
+
+uint64_t Module::Fingerprint() const {
+  return policy_ ? policy_->checksum() : XXH3_64bits(map_.bytes().data(), map_.bytes().size());
+}
 
 const facts::Site* Module::SiteAt(LinkAddress end) const {
   if (!policy_) return nullptr;

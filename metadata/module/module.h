@@ -34,8 +34,8 @@ class Module : public std::enable_shared_from_this<Module> {
  public:
   // Throws Error, of kind kNoPolicy if the file was not built with bastion-cc.
   static ModulePtr LoadProtected(ElfImage image);
-  // `policy` holds a sealed policy that was derived from this image. Throws Error.
-  static ModulePtr LoadDerived(ElfImage image, Mapping policy);
+  // `policy` holds a sealed policy that was made from this image. Throws Error.
+  static ModulePtr LoadWithPolicy(ElfImage image, Mapping policy);
   // Takes the map from the image's own policy, else from the program's, else from `find_prepared`,
   // else from analysis. `program` may be null. Throws Error.
   using FindMap = std::function<std::optional<Mapping>(const ElfImage&)>;
@@ -52,6 +52,9 @@ class Module : public std::enable_shared_from_this<Module> {
   const CodeMap& code() const { return code_; }
   const Policy* policy() const { return policy_ ? &*policy_ : nullptr; }
   const facts::SourceFacts* facts() const { return policy_ ? policy_->facts() : nullptr; }
+
+  // Modules with the same one have the same map and facts. It takes a moment to compute.
+  uint64_t Fingerprint() const;
 
   LateFacts& late() const { return *late_; }
 

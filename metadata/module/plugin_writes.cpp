@@ -60,10 +60,10 @@ bool MayWriteBuffer(const PointerStores& code, const facts::ExposedMemory& buffe
 // Answers whether one plugin can reach, and can write, each piece of one host's tracked memory.
 class PluginView {
  public:
-  PluginView(const facts::SourceFacts& host, const Module& plugin) : host_(host), plugin_(plugin) {
-    for (const auto* name : Items(host.exports())) exports_.insert(TextOf(name));
-    for (const uint32_t index : Items(host.allocators()))
-      allocators_.emplace(TextOf(host.exports()->Get(index)));
+  PluginView(const Module& host, const Module& plugin)
+      : host_(*host.facts()), plugin_(plugin), exports_(host.late().compiled_exports()) {
+    for (const uint32_t index : Items(host_.allocators()))
+      allocators_.emplace(TextOf(host_.exports()->Get(index)));
     for (const std::string_view name : plugin.SymbolsUsed()) {
       if (exports_.contains(name)) used_exports_.insert(name);
       looks_up_symbols_ |= IsLookupFunction(name) && !IsSystem(plugin.kind());
@@ -107,7 +107,7 @@ class PluginView {
 
   const facts::SourceFacts& host_;
   const Module& plugin_;
-  std::unordered_set<std::string_view> exports_;
+  const std::unordered_set<std::string_view>& exports_;
   std::unordered_set<std::string_view> used_exports_;
   analysis::Allocators allocators_;
   bool looks_up_symbols_ = false;
@@ -116,8 +116,7 @@ class PluginView {
 }  // namespace
 
 bool UsesExportsOf(const Module& host, const Module& other) {
-  return &other != &host && host.facts() != nullptr &&
-         PluginView(*host.facts(), other).uses_exports();
+  return &other != &host && host.facts() != nullptr && PluginView(host, other).uses_exports();
 }
 
 ClassSet ExposedClasses(const Module& host) {
@@ -131,7 +130,7 @@ ClassSet ExposedClasses(const Module& host) {
 ClassSet ClassesLoweredBy(const Module& host, const Module& other, bool is_dlopened) try {
   const bool keeps_entries = LogsDamage(other.facts()) && other.facts()->is_protected_plugin();
   if (&other == &host || keeps_entries || ExposedClasses(host).none()) return {};
-  const PluginView plugin(*host.facts(), other);
+  const PluginView plugin(host, other);
   if (!is_dlopened && !plugin.uses_exports()) return {};
   ClassSet classes;
   for (const facts::ExposedMemory* memory : Items(host.facts()->exposed())) {

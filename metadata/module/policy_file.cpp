@@ -103,7 +103,7 @@ std::string PolicyFile::Mismatch(const ElfImage& image) const {
 
 ModulePtr PolicyFile::Load(ElfImage image) const {
   if (!derived_) return Module::LoadProtected(std::move(image));
-  return Module::LoadDerived(std::move(image), Mapping::CopyOf(policy_.bytes()));
+  return Module::LoadWithPolicy(std::move(image), Mapping::CopyOf(policy_.bytes()));
 }
 
 std::vector<uint8_t> PolicyFile::Sign(const ElfImage& image, Bytes policy, const SecretKey& key) {

@@ -55,7 +55,7 @@ Derivation::Derivation(const std::string& path) {
   derived_ = link::Derive(image);
   libraries_ = ListLibraries(image, path);
   const std::vector<uint8_t> policy = link::BuildPolicy(image, {}, {}, {}, &derived_.tables);
-  const ModulePtr program = Module::LoadDerived(std::move(image), Mapping::CopyOf(policy));
+  const ModulePtr program = Module::LoadWithPolicy(std::move(image), Mapping::CopyOf(policy));
   graph_ = ProgramGraph::Create(program, LoadStartupLibraries(*program, path));
   StorePermissions(PermissionsOf(*graph_), derived_.tables);
 }

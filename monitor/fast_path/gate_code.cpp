@@ -134,6 +134,13 @@ GateBytes ClosedLink(uint64_t offset) {
   return code.Take();
 }
 
+GateBytes ClosedHeads() {
+  GateAssembler code(kStubHeads);
+  for (uint64_t link = kStubHeads; link < kStubFirstVerdict; link += kLinkSize)
+    code.Append(ClosedLink(link));
+  return code.Take();
+}
+
 }  // namespace
 
 GateBytes StubHead(ProcessAddress stub, ProcessAddress instruction,
@@ -161,15 +168,19 @@ GateBytes StubHead(ProcessAddress stub, ProcessAddress instruction,
   code.Append(LinkSwitch(kStubFirstLink, true));
   code.FillWithNopsTo(kStubFirstLink + kLinkSize);
   const ZydisEncoderOperand rcx = RegisterOperand(ZYDIS_REGISTER_RCX);
-  code.Emit(ZYDIS_MNEMONIC_MOV, {rcx, RegisterOperand(ZYDIS_REGISTER_RSP)});
-  code.Emit(ZYDIS_MNEMONIC_AND, {rcx, ImmediateOperand((kStubChains - 1) * kLinkSize)});
+  const ZydisEncoderOperand ecx = RegisterOperand(ZYDIS_REGISTER_ECX);
+  code.Emit(ZYDIS_MNEMONIC_IMUL,
+            {ecx, RegisterOperand(ZYDIS_REGISTER_ESP), ImmediateOperand(kChainMultiplier)});
+  code.Emit(ZYDIS_MNEMONIC_SHR, {ecx, ImmediateOperand(kChainShift)});
+  code.Emit(ZYDIS_MNEMONIC_SHL, {ecx, ImmediateOperand(std::countr_zero(kLinkSize))});
   code.Load(ZYDIS_REGISTER_R11, stub.value() + kStubHeads);
   code.Emit(ZYDIS_MNEMONIC_ADD, {rcx, RegisterOperand(ZYDIS_REGISTER_R11)});
   code.Emit(ZYDIS_MNEMONIC_JMP, {rcx});
   code.FillWithNopsTo(kStubHeads);
 
   // heads:
-  while (code.size() < kStubFirstVerdict) code.Append(ClosedLink(code.size()));
+  static const GateBytes kHeads = ClosedHeads();
+  code.Append(kHeads);
   return code.Take();
 }
 

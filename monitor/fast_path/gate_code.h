@@ -21,6 +21,7 @@
 // token. The comparisons use only rcx and r11, which a system call overwrites anyway.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -36,13 +37,16 @@ inline constexpr uint64_t kStubMiss = 44;
 inline constexpr uint64_t kStubEntry = 81;
 inline constexpr uint64_t kStubFirstLink = 112;
 inline constexpr uint64_t kLinkSize = 16;
-inline constexpr uint64_t kStubChains = 64;
+inline constexpr uint64_t kStubChains = 256;
 inline constexpr uint64_t kStubHeads = 160;
 inline constexpr uint64_t kStubFirstVerdict = kStubHeads + (kStubChains * kLinkSize);
 
-// Verdicts are spread over chains by their stack pointers, so that a call tries only a few.
+// Verdicts are spread over chains by their stack pointers, so that a call tries only a few. The
+// hash uses the high bits too, since the stacks of threads differ only in those.
+inline constexpr uint32_t kChainMultiplier = 0x61c88647;
+inline constexpr int kChainShift = 32 - std::countr_zero(kStubChains);
 constexpr uint64_t ChainOf(uint64_t stack_pointer) {
-  return stack_pointer / kLinkSize % kStubChains;
+  return static_cast<uint32_t>(stack_pointer * kChainMultiplier) >> kChainShift;
 }
 
 inline constexpr uint64_t kJumpSize = 5;

@@ -95,16 +95,27 @@ class ConditionList {
   }
 
   // Returns the unit that an entry of a root or a directory names, and adds that it still does.
-  uint32_t UnitAt(uint64_t offset) {
-    if (entries_.insert(offset).second) AddUnchanged(offset, sizeof(uint32_t), true);
+  uint32_t UnitAt(Tree tree, uint64_t offset) {
+    if (MayMove(tree) && entries_.insert(offset).second)
+      AddUnchanged(offset, sizeof(uint32_t), true);
     return snapshot_.memory.Get<uint32_t>(setting_.table + offset).value_or(SHADOW_ABSENT);
+  }
+
+  // Only a module of policy version 1 takes a leaf of bindings from its page. The monitor forgets
+  // its verdicts when one is loaded, but a gate keeps them.
+  bool MayMove(Tree tree) const {
+    const auto is_older = [](const LoadedModule& loaded) {
+      return loaded.module().policy() != nullptr && loaded.module().policy()->version() == 1;
+    };
+    return tree == Tree::kEntries || is_for_gate() ||
+           std::ranges::any_of(snapshot_.layout.modules(), is_older);
   }
 
   // Returns the offset of an address's shadow value, and adds that it stays there.
   uint64_t ValueOffset(Tree tree, uint64_t address) {
     const int64_t root = tree == Tree::kEntries ? SHADOW_ENTRIES_ROOT : SHADOW_TOP_OFFSET;
-    const uint32_t directory = UnitAt(shadow_root_entry(root, address));
-    return shadow_value_offset(UnitAt(shadow_directory_entry(directory, address)), address);
+    const uint32_t directory = UnitAt(tree, shadow_root_entry(root, address));
+    return shadow_value_offset(UnitAt(tree, shadow_directory_entry(directory, address)), address);
   }
 
   // A call that the filter would stop in spite of its token must never leave the gate with one.

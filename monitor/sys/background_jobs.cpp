@@ -15,8 +15,6 @@ namespace {
 
 constexpr int kLargestHeapBlock = 1 << 20;
 
-std::atomic<int> running_jobs;
-
 // glibc raises these limits whenever a large block is freed, and then keeps up to 64 MiB at the top
 // of each thread's heap, where malloc_trim does not look.
 void FixMallocLimits() {
@@ -65,8 +63,6 @@ void BackgroundJobs::Shared::Post(Completion completion) {
   if (waiter != nullptr) waiter->Wake();
 }
 
-bool BackgroundJobs::AreAnyRunning() { return running_jobs != 0; }
-
 void BackgroundJobs::SetWaiter(const Waiter* waiter) {
   const std::scoped_lock lock(shared_->mutex);
   shared_->waiter = waiter;
@@ -76,15 +72,11 @@ void BackgroundJobs::SetWaiter(const Waiter* waiter) {
 
 bool BackgroundJobs::Start(std::function<Completion()> work) {
   FixMallocLimits();
-  ++running_jobs;
-  const bool started = RunInBackground([shared = shared_, work = std::move(work)]() mutable {
+  return RunInBackground([shared = shared_, work = std::move(work)]() mutable {
     Completion completion = std::exchange(work, {})();
     malloc_trim(0);
     shared->Post(std::move(completion));
-    --running_jobs;
   });
-  if (!started) --running_jobs;
-  return started;
 }
 
 void BackgroundJobs::RunOnTracer(Completion job) try {

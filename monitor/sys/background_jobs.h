@@ -31,9 +31,6 @@ class BackgroundJobs {
  public:
   using Completion = std::function<void()>;
 
-  // While this is true the process must end with _exit, since a job may be using static objects.
-  static bool AreAnyRunning();
-
   // The waiter to wake for a completion. Null means that no more of them will be run.
   void SetWaiter(const Waiter* waiter);
 
