@@ -1,7 +1,7 @@
 #include "metadata/elf/code_bytes.h"
 
 #include <elf.h>
-#include <xxhash.h>
+#include <xxh_x86dispatch.h>
 
 #include <algorithm>
 #include <bit>

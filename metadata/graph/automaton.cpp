@@ -1,38 +1,12 @@
 #include "metadata/graph/automaton.h"
 
 #include <algorithm>
-#include <unordered_set>
 #include <utility>
-
-#include "metadata/base/sorted.h"
 
 namespace bastion::graph {
 namespace {
 
 constexpr unsigned kMaxCallDepth = 256;
-
-// A depth-first search that meets each block once.
-class Frontier {
- public:
-  explicit Frontier(BlockId start) { Add(start); }
-
-  void Add(std::optional<BlockId> id) {
-    if (id && seen_.insert(*id).second) pending_.push_back(*id);
-  }
-  void AddAll(const std::vector<BlockId>& ids) {
-    for (const BlockId id : ids) Add(id);
-  }
-  std::optional<BlockId> Take() {
-    if (pending_.empty()) return std::nullopt;
-    const BlockId id = pending_.back();
-    pending_.pop_back();
-    return id;
-  }
-
- private:
-  std::vector<BlockId> pending_;
-  std::unordered_set<BlockId> seen_;
-};
 
 bool JumpsAnywhere(const Block& block) { return block.is_open && block.exit == Block::Exit::kJump; }
 
@@ -94,33 +68,36 @@ bool Automaton::ReturnsSilently(BlockId start) {
   return answer = found;
 }
 
-const Automaton::Stretch& Automaton::StretchFrom(BlockId start) {
-  if (const auto known = stretches_.find(start); known != stretches_.end()) return known->second;
-  Stretch stretch;
-  Frontier frontier(start);
-  while (const auto id = frontier.Take()) {
+// After a false answer the stretch is complete.
+bool Automaton::StretchHas(BlockId start, CodePoint site) try {
+  auto known = stretches_.find(start);
+  if (known == stretches_.end()) known = stretches_.emplace(start, Stretch{Frontier(start)}).first;
+  Stretch& stretch = known->second;
+  for (bool found = stretch.sites.contains({site.module, site.address}); !found;) {
+    const std::optional<BlockId> id = stretch.frontier.Take();
+    if (!id) return false;
     const Block& block = paths_[*id];
     stretch.is_open |= JumpsAnywhere(block);
     if (block.exit != Block::Exit::kJump) {
-      stretch.sites.emplace_back(block.member->module.get(), block.end);
+      stretch.sites.emplace(block.member->module.get(), block.end);
+      found = block.point() == site;
     }
-    frontier.Add(block.landing);
-    if (IsSilent(block)) frontier.AddAll(block.next);
+    stretch.frontier.Add(block.landing);
+    if (IsSilent(block)) stretch.frontier.AddAll(block.next);
   }
-  SortUnique(stretch.sites);
-  return stretches_.emplace(start, std::move(stretch)).first->second;
+  return true;
+} catch (...) {
+  stretches_.erase(start);  // It has lost a block.
+  throw;
 }
 
 bool Automaton::IsReachedFromEntry(CodePoint site) {
   const auto function = FunctionAround(site);
-  return function && std::ranges::binary_search(StretchFrom(paths_.Entry(*function)).sites,
-                                                std::pair(site.module, site.address));
+  return function && StretchHas(paths_.Entry(*function), site);
 }
 
 bool Automaton::Reaches(BlockId start, CodePoint site) {
-  const Stretch& stretch = StretchFrom(start);
-  return std::ranges::binary_search(stretch.sites, std::pair(site.module, site.address)) ||
-         (stretch.is_open && IsReachedFromEntry(site));
+  return StretchHas(start, site) || (stretches_.at(start).is_open && IsReachedFromEntry(site));
 }
 
 bool Automaton::IsEdge(CodePoint call, CodePoint site) {

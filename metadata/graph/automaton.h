@@ -9,8 +9,10 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "metadata/graph/edges.h"
@@ -20,6 +22,29 @@ namespace bastion::graph {
 
 // The address after the syscall instruction, and then the return addresses from the innermost on.
 using CallStack = std::span<const CodePoint>;
+
+// A depth-first search that meets each block once.
+class Frontier {
+ public:
+  explicit Frontier(BlockId start) { Add(start); }
+
+  void Add(std::optional<BlockId> id) {
+    if (id && seen_.insert(*id).second) pending_.push_back(*id);
+  }
+  void AddAll(const std::vector<BlockId>& ids) {
+    for (const BlockId id : ids) Add(id);
+  }
+  std::optional<BlockId> Take() {
+    if (pending_.empty()) return std::nullopt;
+    const BlockId id = pending_.back();
+    pending_.pop_back();
+    return id;
+  }
+
+ private:
+  std::vector<BlockId> pending_;
+  std::unordered_set<BlockId> seen_;
+};
 
 // These throw Error if a module cannot be analysed.
 class Automaton {
@@ -48,9 +73,11 @@ class Automaton {
   void Remember(uint64_t digest);
 
  private:
-  // How far a frame can get, silently, from one block.
+  // How far a frame can get, silently, from one block. The search goes only as far as a question
+  // needs, and the next one takes it up from there.
   struct Stretch {
-    std::vector<std::pair<const Module*, LinkAddress>> sites;  // Calls and syscall instructions.
+    Frontier frontier;
+    std::set<std::pair<const Module*, LinkAddress>> sites;  // Calls and syscall instructions.
     bool is_open = false;  // It may end in a tail jump to any function.
   };
 
@@ -58,7 +85,7 @@ class Automaton {
   static size_t SlotOf(uint64_t digest) { return digest % kRememberedSteps; }
 
   std::optional<Node> FunctionAround(CodePoint site) const;
-  const Stretch& StretchFrom(BlockId start);
+  bool StretchHas(BlockId start, CodePoint site);
   bool Reaches(BlockId start, CodePoint site);
   bool IsReachedFromEntry(CodePoint site);
   bool IsEdge(CodePoint call, CodePoint site);

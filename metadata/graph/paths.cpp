@@ -56,23 +56,24 @@ BlockId Paths::Hub(Node function, Role role, LinkAddress address, Fill fill) {
   return id;
 }
 
-void Paths::Add(std::vector<BlockId>& to, const Member& member, LinkAddress address) {
-  const auto function = member.code().FunctionAt(address);
-  if (function) to.push_back(Intern(member, *function, Role::kCode, address).first);
+void Paths::Add(std::vector<BlockId>& to, const Block& from, LinkAddress address) {
+  const CodeMap& code = from.member->code();
+  const auto function =
+      code.RangeOf(from.function).Contains(address) ? from.function : code.FunctionAt(address);
+  if (function) to.push_back(Intern(*from.member, *function, Role::kCode, address).first);
 }
 
 BlockId Paths::Entry(Node function) {
   return Hub(function, Role::kEntry, {}, [&](Block& hub) {
-    if (ArrivalsIn(hub, ArrivalKind::IsPart).empty()) Add(hub.next, *hub.member, hub.end);
-    for (const LinkAddress entry : ArrivalsIn(hub, ArrivalKind::Entry))
-      Add(hub.next, *hub.member, entry);
+    if (ArrivalsIn(hub, ArrivalKind::IsPart).empty()) Add(hub.next, hub, hub.end);
+    for (const LinkAddress entry : ArrivalsIn(hub, ArrivalKind::Entry)) Add(hub.next, hub, entry);
   });
 }
 
 BlockId Paths::Resumption(Node function) {
   return Hub(function, Role::kResumption, {}, [&](Block& hub) {
     for (const LinkAddress point : ArrivalsIn(hub, ArrivalKind::Resumption))
-      Add(hub.next, *hub.member, point);
+      Add(hub.next, hub, point);
     // A thread library exports a setjmp of its own, under any name.
     const CodeMap& code = hub.member->code();
     for (const code::Transfer& call : code.CallsOf(hub.function)) {
@@ -82,7 +83,7 @@ BlockId Paths::Resumption(Node function) {
         if (!owner.is_system() &&
             analysis::ReadsItsReturnAddress(owner.module->image(),
                                             owner.code().RangeOf(owner.FunctionOf(callee)))) {
-          Add(hub.next, *hub.member, code.AddressOf(call.end()));
+          Add(hub.next, hub, code.AddressOf(call.end()));
         }
       });
     }
@@ -116,7 +117,7 @@ void Paths::GoOn(Block& block) {
   };
   if (code.RangeOf(block.function).Contains(block.end) ||
       std::ranges::any_of(code.JumpsOf(block.function), falls_through)) {
-    Add(block.next, *block.member, block.end);
+    Add(block.next, block, block.end);
   }
 }
 
@@ -136,7 +137,7 @@ void Paths::EndWithCall(Block& block, const Instruction& call) {
   if (transfer == nullptr) {
     block.is_open = true;
   } else if (call.is_direct() && transfer->target().kind() == code::TargetKind::Function) {
-    Add(block.callees, *block.member, call.target);
+    Add(block.callees, block, call.target);
   } else {
     AddTargets(block, block.callees, transfer->target());
   }
@@ -147,7 +148,7 @@ void Paths::EndWithJump(Block& block, const Instruction& jump) {
   if (jump.flow == Flow::kBranch) GoOn(block);
   const auto function = jump.is_direct() ? code.FunctionAt(jump.target) : std::nullopt;
   if (function && !code.Has(*function, code::FunctionFlag::Stub)) {
-    return Add(block.next, *block.member, jump.target);
+    return Add(block.next, block, jump.target);
   }
   for (const code::Transfer& transfer : code.JumpsOf(block.function)) {
     // The large code model jumps to a known function through a register.
@@ -158,7 +159,7 @@ void Paths::EndWithJump(Block& block, const Instruction& jump) {
   }
   if (jump.is_computed_jump()) {
     for (const LinkAddress label : ArrivalsIn(block, ArrivalKind::Label))
-      Add(block.next, *block.member, label);
+      Add(block.next, block, label);
   }
   block.is_open |= block.next.empty();
 }
@@ -169,7 +170,7 @@ void Paths::Decode(Block& block) {
   const auto pads = ArrivalsIn(block, ArrivalKind::LandingPad);
   if (!pads.empty()) {
     block.landing = Hub(block.node(), Role::kLanding, {}, [&](Block& hub) {
-      for (const LinkAddress pad : pads) Add(hub.next, member, pad);
+      for (const LinkAddress pad : pads) Add(hub.next, hub, pad);
     });
   }
   Instruction last;
@@ -182,7 +183,7 @@ void Paths::Decode(Block& block) {
     // Code that calls into itself may want only a return address, and do anything with it.
     if (last.is_direct() && last.target != range.start && range.Contains(last.target)) {
       GoOn(block);
-      Add(block.next, member, last.target);
+      Add(block.next, block, last.target);
       block.next.push_back(CallEndingAt(block.node(), block.end));
       block.is_open = true;
       return;

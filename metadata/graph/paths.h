@@ -59,7 +59,7 @@ class Paths {
   BlockId Hub(Node function, Role role, LinkAddress address, Fill fill);
   std::pair<BlockId, bool> Intern(const Member& member, FunctionIndex function, Role role,
                                   LinkAddress address);
-  void Add(std::vector<BlockId>& to, const Member& member, LinkAddress address);
+  void Add(std::vector<BlockId>& to, const Block& from, LinkAddress address);
   void AddTargets(Block& block, std::vector<BlockId>& to, const code::Target& target);
   void Decode(Block& block);
   void GoOn(Block& block);

@@ -1,6 +1,6 @@
 #include "metadata/module/module.h"
 
-#include <xxhash.h>
+#include <xxh_x86dispatch.h>
 
 #include <algorithm>
 #include <utility>

@@ -35,7 +35,9 @@ ZydisRegister RegisterNumbered(uint64_t number) {
 // Collects the instructions of code that will start at a given address.
 class GateAssembler {
  public:
-  explicit GateAssembler(uint64_t start) : start_(start) {}
+  // If the code runs only with one stack pointer, it can name the words of the stack more briefly.
+  explicit GateAssembler(uint64_t start, std::optional<uint64_t> stack_pointer = {})
+      : start_(start), stack_pointer_(stack_pointer) {}
 
   void Emit(ZydisMnemonic mnemonic, std::initializer_list<ZydisEncoderOperand> operands = {},
             ZydisBranchWidth width = ZYDIS_BRANCH_WIDTH_NONE,
@@ -62,20 +64,34 @@ class GateAssembler {
     Emit(ZYDIS_MNEMONIC_MOV, {RegisterOperand(name), ImmediateOperand(value)});
   }
 
-  void Load(ZydisRegister name, const GateOperand& operand) {
+  // Emits an instruction that has the operand as its source. One that no single instruction can
+  // name goes through `spare`.
+  void EmitWith(ZydisMnemonic mnemonic, ZydisRegister name, const GateOperand& operand,
+                ZydisRegister spare) {
     using enum GateOperand::Kind;
+    const auto offset = static_cast<int64_t>(
+        operand.kind == kMemory ? operand.value - stack_pointer_.value_or(0) : operand.value);
+    ZydisEncoderOperand source = RegisterOperand(spare);
     if (operand.kind == kRegister) {
-      return Emit(ZYDIS_MNEMONIC_MOV,
-                  {RegisterOperand(name), RegisterOperand(RegisterNumbered(operand.value))});
+      source = RegisterOperand(RegisterNumbered(operand.value));
+    } else if (std::in_range<int32_t>(offset) && operand.kind == kConstant) {
+      source = ImmediateOperand(operand.value);
+    } else if (std::in_range<int32_t>(offset) && operand.kind != kShadowStackPointer) {
+      const bool is_on_stack = operand.kind == kMemory && stack_pointer_;
+      source = MemoryOperand(is_on_stack ? ZYDIS_REGISTER_RSP : ZYDIS_REGISTER_NONE, offset);
+    } else {
+      // Without a shadow stack, rdssp leaves the register at this value, which is 0.
+      Load(spare, operand.value);
+      if (operand.kind == kShadowStackPointer) Emit(ZYDIS_MNEMONIC_RDSSPQ, {source});
+      if (operand.kind == kMemory || operand.kind == kThroughGs) source = MemoryOperand(spare);
     }
-    // Without a shadow stack, rdssp leaves the register at this value, which is 0.
-    Load(name, operand.value);
-    if (operand.kind == kShadowStackPointer) {
-      Emit(ZYDIS_MNEMONIC_RDSSPQ, {RegisterOperand(name)});
-    } else if (operand.kind != kConstant) {
-      Emit(ZYDIS_MNEMONIC_MOV, {RegisterOperand(name), MemoryOperand(name)},
-           ZYDIS_BRANCH_WIDTH_NONE, operand.kind == kThroughGs ? ZYDIS_ATTRIB_HAS_SEGMENT_GS : 0);
-    }
+    if (source.type == ZYDIS_OPERAND_TYPE_REGISTER && source.reg.value == name) return;
+    Emit(mnemonic, {RegisterOperand(name), source}, ZYDIS_BRANCH_WIDTH_NONE,
+         operand.kind == kThroughGs ? ZYDIS_ATTRIB_HAS_SEGMENT_GS : 0);
+  }
+
+  void Load(ZydisRegister name, const GateOperand& operand) {
+    EmitWith(ZYDIS_MNEMONIC_MOV, name, operand, name);
   }
 
   // Copies the registers that a verdict may replace to the stack, or back.
@@ -110,21 +126,33 @@ class GateAssembler {
 
  private:
   uint64_t start_;
+  std::optional<uint64_t> stack_pointer_;
   GateBytes bytes_;
 };
 
 // Code that sets the zero flag if the condition holds.
-GateBytes EncodeComparison(const GateCondition& condition) {
-  const auto both = {RegisterOperand(ZYDIS_REGISTER_R11), RegisterOperand(ZYDIS_REGISTER_RCX)};
-  GateAssembler code(0);
-  code.Load(ZYDIS_REGISTER_R11, condition.actual);
+GateBytes EncodeComparison(const GateCondition& condition, std::optional<uint64_t> stack_pointer) {
+  GateAssembler code(0, stack_pointer);
   code.Load(ZYDIS_REGISTER_RCX, condition.expected);
-  code.Emit(ZYDIS_MNEMONIC_XOR, both);
-  if (condition.mask != UINT64_MAX) {
-    code.Load(ZYDIS_REGISTER_RCX, condition.mask);
-    code.Emit(ZYDIS_MNEMONIC_AND, both);
+  code.EmitWith(ZYDIS_MNEMONIC_XOR, ZYDIS_REGISTER_RCX, condition.actual, ZYDIS_REGISTER_R11);
+  if (condition.mask == UINT32_MAX) {
+    code.Emit(ZYDIS_MNEMONIC_TEST,
+              {RegisterOperand(ZYDIS_REGISTER_ECX), RegisterOperand(ZYDIS_REGISTER_ECX)});
+  } else if (condition.mask != UINT64_MAX) {
+    code.EmitWith(ZYDIS_MNEMONIC_AND, ZYDIS_REGISTER_RCX,
+                  {GateOperand::Kind::kConstant, condition.mask}, ZYDIS_REGISTER_R11);
   }
   return code.Take();
+}
+
+// The one stack pointer that the condition allows, if it is such a condition.
+std::optional<uint64_t> StackPointerFixedBy(const GateCondition& condition) {
+  using enum GateOperand::Kind;
+  const auto& [actual, expected, mask] = condition;
+  const bool fixes = actual.kind == kRegister &&
+                     RegisterNumbered(actual.value) == ZYDIS_REGISTER_RSP &&
+                     expected.kind == kConstant && mask == UINT64_MAX;
+  return fixes ? std::optional(expected.value) : std::nullopt;
 }
 
 GateBytes ClosedLink(uint64_t offset) {
@@ -193,8 +221,11 @@ GateBytes StubVerdict(const GateVerdict& verdict, uint64_t offset) {
   code.Load(ZYDIS_REGISTER_R9, verdict.token);
   std::vector<GateBytes> comparisons;
   uint64_t link = offset + code.size() + ending.size() + kJumpSize;
+  std::optional<uint64_t> stack_pointer;
   for (const GateCondition& condition : verdict.conditions) {
-    link += comparisons.emplace_back(EncodeComparison(condition)).size() + kConditionalJumpSize;
+    link += comparisons.emplace_back(EncodeComparison(condition, stack_pointer)).size() +
+            kConditionalJumpSize;
+    if (!stack_pointer) stack_pointer = StackPointerFixedBy(condition);
   }
   for (const GateBytes& comparison : comparisons) {
     code.Append(comparison);

@@ -47,8 +47,8 @@ class ConditionList {
 
   // The conditions that tell verdicts apart most often come first.
   GateConditions Build() && {
-    Add({InRegister(kEncodedRax), Constant(call_.number), UINT32_MAX});
     Add({InRegister(kEncodedRsp), Constant(registers_.rsp)});
+    Add({InRegister(kEncodedRax), Constant(call_.number), UINT32_MAX});
     AddTokenLimits();
     AddKindOfStack();
     if (!result_.obstacle.empty()) return std::move(result_);

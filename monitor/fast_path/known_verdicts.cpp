@@ -23,7 +23,7 @@ constexpr std::array kEncodedRegisters{&Registers::orig_rax, &Registers::rcx, &R
                                        &Registers::r9,       &Registers::r10};
 
 struct StoppedThread {
-  bool Get(const GateOperand& operand, uint64_t& value) const {
+  [[gnu::always_inline]] bool Get(const GateOperand& operand, uint64_t& value) const {
     using enum GateOperand::Kind;
     if (operand.kind == kMemory) return memory.Read(ProcessAddress(operand.value), &value, 8);
     value = operand.value;

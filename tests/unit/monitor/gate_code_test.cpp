@@ -66,11 +66,12 @@ TEST(GateCodeTest, StubHasItsPartsAtTheDeclaredOffsets) {
                                     "89: mov [rsp-0x90], rdi",
                                     "97: mov [rsp-0x88], rsi",
                                     at(kStubFirstLink, "test eax, 0xFFFFFFB7"),
-                                    "128: mov rcx, rsp",
-                                    "131: and rcx, 0x3F0",
-                                    "138: mov r11, 0xA0",
-                                    "145: add rcx, r11",
-                                    "148: jmp rcx"};
+                                    "128: imul ecx, esp, 0x61C88647",
+                                    "134: shr ecx, 0x18",
+                                    "137: shl ecx, 0x04",
+                                    "140: mov r11, 0xA0",
+                                    "147: add rcx, r11",
+                                    "150: jmp rcx"};
   for (uint64_t word = kStubHeads; word < kStubFirstVerdict; word += sizeof word)
     expected.push_back(at(word, "jmp 0x000000000000002C"));
   std::vector<std::string> lines = Disassemble(head, 0);
@@ -95,11 +96,31 @@ TEST(GateCodeTest, VerdictLoadsItsTokenFirstAndReplacesAnArgumentLast) {
   GateBytes code = StubVerdict(verdict, 200);
   code.resize(code.size() - kLinkSize + kJumpSize);
   EXPECT_THAT(Disassemble(code, 200),
-              testing::ElementsAre(EndsWith("mov r9, 0xF00"), EndsWith("mov r9, gs:[r9]"),
-                                   EndsWith("mov r11, rax"), EndsWith("mov rcx, 0x02"),
-                                   EndsWith("xor r11, rcx"), testing::HasSubstr("jnz"),
-                                   EndsWith("mov rsi, 0x1234"), EndsWith("jmp 0x0000000000000000"),
-                                   EndsWith("jmp 0x000000000000002C")));
+              testing::ElementsAre(
+                  EndsWith("mov r9, gs:[0x0000000000000F00]"), EndsWith("mov rcx, 0x02"),
+                  EndsWith("xor rcx, rax"), testing::HasSubstr("jnz"), EndsWith("mov rsi, 0x1234"),
+                  EndsWith("jmp 0x0000000000000000"), EndsWith("jmp 0x000000000000002C")));
+}
+
+TEST(GateCodeTest, StackIsReadThroughRspOnlyOnceThatHasBeenCompared) {
+  constexpr uint64_t kStack = 0x7ffc00001000;
+  const GateCondition slot{{GateOperand::Kind::kMemory, kStack + 8}, ConstantOf(1)};
+  const GateVerdict verdict{ConstantOf(kTestToken),
+                            {slot, {RegisterOf(ZYDIS_REGISTER_RSP), ConstantOf(kStack)}, slot}};
+  std::vector<std::string> lines = Disassemble(StubVerdict(verdict, 200), 200);
+  std::erase_if(lines, [](const std::string& line) { return line.find("xor") == line.npos; });
+  using testing::EndsWith;
+  EXPECT_THAT(lines, testing::ElementsAre(EndsWith("xor rcx, [r11]"), EndsWith("xor rcx, rsp"),
+                                          EndsWith("xor rcx, [rsp+0x08]")));
+}
+
+TEST(GateCodeTest, TheStacksOfThreadsGetDifferentChains) {
+  constexpr uint64_t kThreadSpacing = (8 << 20) + kPageSize;
+  std::set<uint64_t> chains;
+  for (uint64_t thread = 0; thread < 8; ++thread)
+    chains.insert(ChainOf(0x7f0000000f08 + (thread * kThreadSpacing)));
+  EXPECT_EQ(chains.size(), 8);
+  EXPECT_LT(*chains.rbegin(), kStubChains);
 }
 
 TEST(GateCodeTest, OpeningALinkChangesOnlyItsFirstByte) {
@@ -121,16 +142,17 @@ TEST(GateCodeTest, JumpsHaveFixedSizesAndRefuseTargetsOutOfReach) {
   EXPECT_THROW(ShortJumpBetween(from, from + 130), Failure);
 }
 
-// A page with a stub, and a wrapper of mmap that is diverted to it. The call always fails: with
+// Memory with a stub, and a wrapper of mmap that is diverted to it. The call always fails: with
 // EINVAL if the token is its sixth argument, the file offset, and otherwise with EBADF.
 class RunningGateTest : public testing::Test {
  protected:
-  static constexpr uint64_t kWrapper = kPageSize - 16;
+  static constexpr uint64_t kSize = 2 * kPageSize;
+  static constexpr uint64_t kWrapper = kSize - 16;
   static constexpr uint64_t kEntry = kWrapper - 3;
   static constexpr uint64_t kCallersR9 = 0x5000;
 
   void SetUp() override {
-    page_ = static_cast<uint8_t*>(mmap(nullptr, kPageSize, PROT_READ | PROT_WRITE | PROT_EXEC,
+    page_ = static_cast<uint8_t*>(mmap(nullptr, kSize, PROT_READ | PROT_WRITE | PROT_EXEC,
                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     ASSERT_NE(page_, MAP_FAILED);
     const ProcessAddress stub(reinterpret_cast<uint64_t>(page_));
@@ -143,7 +165,7 @@ class RunningGateTest : public testing::Test {
     Write(kWrapper + kJumpSize,
           {0x0f, 0x05, 0x4c, 0x89, 0xca, 0xc3});  // syscall; mov %r9, %rdx; ret
   }
-  void TearDown() override { munmap(page_, kPageSize); }
+  void TearDown() override { munmap(page_, kSize); }
 
   void Write(uint64_t offset, const GateBytes& code) { std::ranges::copy(code, page_ + offset); }
 
