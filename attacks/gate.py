@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from attacks import shadow_layout
 from attacks.memory import Memory
 
-# From monitor/fast_path/gate_code.h and fast_path.cpp.
+# From monitor/fast_path/gate_code.h.
 ENTRY = 81
-_STUB_SIZE = 1 << 20
-_SEARCHED = 32 << 10
-# A verdict loads r9 with its token, directly or through gs, and then compares the call's number.
+_SEARCHED = 512 << 10
+# A verdict loads r9 with its token, directly or through gs, and then compares the stack pointer and
+# the call's number.
 _VERDICT = re.compile(
-    rb"(?:\x49\xb9(?P<token>.{8})|\x49\xc7\xc1(?P<offset>.{4})\x65\x4d\x8b\x09)"
-    rb".{3}\x48\xc7\xc1(?P<number>.{4})",
+    rb"(?:\x49\xb9(?P<token>.{8})|\x65\x4c\x8b\x0c\x25(?P<offset>.{4}))"
+    rb"(?P<comparisons>\x48\xb9).{8}\x48[\x31\x33].\x0f\x85(?P<to_link>.{4})"
+    rb"\x48\xc7\xc1(?P<number>.{4})",
     re.DOTALL,
 )
 
@@ -33,15 +34,19 @@ def span(memory: Memory) -> range:
 
 def verdict_for(memory: Memory, number: int) -> Verdict | None:
     """The first verdict for a system call. None if the victim has no gate."""
-    for stub in span(memory)[::_STUB_SIZE]:
-        for found in _VERDICT.finditer(memory.read(stub, _SEARCHED)):
-            if int.from_bytes(found["number"], "little") != number:
-                continue
-            token = int.from_bytes(found["token"] or found["offset"], "little")
-            if found["offset"]:
-                token = memory.read_word(shadow_layout.base(memory) + token)
-            return Verdict(stub, stub + found.start("number") - 6, token)
-    if span(memory):
+    gate = span(memory)
+    code = memory.read(gate.start, _SEARCHED) if gate else b""
+    for found in _VERDICT.finditer(code):
+        if int.from_bytes(found["number"], "little") != number:
+            continue
+        token = int.from_bytes(found["token"] or found["offset"], "little")
+        if found["offset"]:
+            token = memory.read_word(shadow_layout.base(memory) + token)
+        # Just before its link, a verdict jumps to the start of its stub.
+        link = found.end("to_link") + int.from_bytes(found["to_link"], "little")
+        stub = link + int.from_bytes(code[link - 4 : link], "little", signed=True)
+        return Verdict(gate.start + stub, gate.start + found.start("comparisons"), token)
+    if gate:
         raise LookupError(f"the gate has no verdict for system call {number}")
     return None
 

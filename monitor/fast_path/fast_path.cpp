@@ -36,7 +36,7 @@ struct GateCounter {
 struct GateStub {
   ProcessAddress instruction;  // The syscall instruction in libc.
   ProcessAddress displaced;    // Where the instruction before it stood.
-  uint64_t end = kStubFirstVerdict;
+  uint64_t verdict_bytes = 0;
   std::map<uint64_t, uint64_t> last_links;  // By chain, for those that have a verdict.
   bool is_full = false;
   // The conditions of each verdict. A signal can make a call stop although it has a verdict, which
@@ -44,9 +44,14 @@ struct GateStub {
   std::set<std::vector<GateCondition>> verdicts;
 };
 
+// A gate's code is the heads of its stubs, and then the verdicts of all of them in the order of
+// their making. They share that room, since all of it counts against the program's RLIMIT_AS.
 struct Gate {
   GateSetting setting;
   std::vector<GateStub> stubs;
+  ProcessAddress verdicts_end;
+  std::map<ProcessAddress, size_t> stub_of_code;  // By the start of each head and verdict.
+  uint64_t copied_bytes = sizeof(uint64_t);       // The first word is the count of unloads.
   std::map<int, GateOperand> tokens;
   std::shared_ptr<GateCounter> counter;
   uint64_t unload_count = 0;  // What the word of that name in the setting holds.
@@ -55,16 +60,18 @@ struct Gate {
 
 namespace {
 
-constexpr uint64_t kStubSize = 1 << 20;
+constexpr ProcessRange kGateCopies{ProcessAddress(kGateCopiesStart), kGateCopiesSize};
+constexpr uint64_t kRoomForVerdicts = 4 << 20;
+constexpr uint64_t kRoomForOneStub = 1 << 20;
 // Set-up calls may need a verdict for each path or range, and must leave room for the others.
-constexpr uint64_t kRoomForSetUpCalls = kStubSize / 2;
+constexpr uint64_t kRoomForSetUpCalls = kRoomForOneStub / 2;
 // A verdict costs as much as several stops, so a set-up call gets none until it has proved hot.
 constexpr uint64_t kStopsBeforeSetUpVerdict = 16;
 constexpr uint64_t kJumpReach = uint64_t{1} << 30;
 constexpr std::string_view kGateIsFull = "the gate has no room for more stacks, paths or addresses";
 
 ProcessAddress StubStart(const Gate& gate, const GateStub& stub) {
-  return gate.setting.gate.start + ((&stub - gate.stubs.data()) * kStubSize);
+  return gate.setting.gate.start + ((&stub - gate.stubs.data()) * kStubHeadSize);
 }
 
 // Appends code to a stub. It is padded to whole words, since ptrace can write nothing smaller.
@@ -111,7 +118,7 @@ ProcessAddress MapCounter(Gate& gate, const AddressSpace& space, const Injector&
 // Maps the gate as PROT_EXEC alone, which protection keys make unreadable. Fails unless the kernel
 // puts it within a jump's reach of libc.
 bool MapGate(Gate& gate, const Injector& injector) {
-  const uint64_t size = gate.stubs.size() * kStubSize;
+  const uint64_t size = WholePages(gate.stubs.size() * kStubHeadSize) + kRoomForVerdicts;
   const int64_t result =
       injector.Run({SYS_mmap, {0, size, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX, 0}});
   if (IsErrorResult(result)) return false;
@@ -148,19 +155,26 @@ auto StubAt(Gate& gate, const Registers& registers) {
   return std::ranges::find(gate.stubs, instruction, &GateStub::instruction);
 }
 
-bool AddVerdict(AddressSpace& space, ProcessAddress start, GateStub& stub, uint64_t chain,
+bool AddVerdict(AddressSpace& space, Gate& gate, GateStub& stub, uint64_t chain,
                 const GateVerdict& verdict) {
+  const ProcessAddress start = StubStart(gate, stub);
+  const uint64_t offset = gate.verdicts_end - start;
   uint64_t& link =
       stub.last_links.try_emplace(chain, kStubHeads + (chain * kLinkSize)).first->second;
-  const GateBytes code = StubVerdict(verdict, stub.end);
-  stub.is_full = stub.end + WholeWords(code.size()) > kStubSize ||
-                 !WriteAtEnd(space, start + stub.end, code) ||
-                 !space.memory.Write(start + link + sizeof(uint64_t), LinkTarget(link, stub.end)) ||
+  const GateBytes code = StubVerdict(verdict, offset);
+  const uint64_t size = WholeWords(code.size());
+  stub.is_full = stub.verdict_bytes + size > kRoomForOneStub ||
+                 size > gate.setting.gate.end() - gate.verdicts_end;
+  if (stub.is_full) return false;
+  gate.stub_of_code[gate.verdicts_end] = &stub - gate.stubs.data();
+  gate.verdicts_end = gate.verdicts_end + size;
+  stub.is_full = !WriteAtEnd(space, start + offset, code) ||
+                 !space.memory.Write(start + link + sizeof(uint64_t), LinkTarget(link, offset)) ||
                  !space.memory.Write(start + link, LinkSwitch(link, true));
   if (stub.is_full) return false;
   stub.verdicts.insert(verdict.conditions);
-  link = stub.end + code.size() - kLinkSize;
-  stub.end += WholeWords(code.size());
+  stub.verdict_bytes += size;
+  link = offset + code.size() - kLinkSize;
   return true;
 }
 
@@ -175,20 +189,23 @@ void OpenGate(AddressSpace& space, const Injector& injector, const FilterSetting
   });
   if (calls.none() || space.sharers != 1 || libc == space.layout.modules().end()) return;
   const std::vector<GateSite> sites = FindGateSites(libc->module(), calls);
-  Gate gate{{.table = space.table.base, .is_readable = place == TokenPlace::kTable}};
+  Gate gate{{.table = space.table.base,
+             .is_readable = place == TokenPlace::kTable,
+             .unload_count = kGateCopies.start}};
   for (const GateSite& site : sites) {
     gate.stubs.push_back(
         {libc->bias.ToProcess(site.displaced.end()), libc->bias.ToProcess(site.displaced.start)});
   }
-  if (gate.stubs.empty() || !PlaceTokens(gate, space, settings.fast_tokens) ||
-      !MapGate(gate, injector))
+  if (gate.stubs.empty() || !MapReadOnly(injector, kGateCopies) || !MapGate(gate, injector) ||
+      !PlaceTokens(gate, space, settings.fast_tokens)) {
     return;
-  space.readonly_area.Map(injector);
-  gate.setting.unload_count = space.readonly_area.Keep(sizeof gate.unload_count);
+  }
+  gate.verdicts_end = gate.setting.gate.start + (gate.stubs.size() * kStubHeadSize);
   const ProcessAddress counter = MapCounter(gate, space, injector, total);
   for (size_t i = 0; i < sites.size(); ++i) {
     GateStub& stub = gate.stubs[i];
     const ProcessAddress start = StubStart(gate, stub);
+    gate.stub_of_code[start] = i;
     const LinkRange range = sites[i].displaced;
     const Bytes displaced = libc->module().image().BytesFrom(range.start).first(range.size);
     stub.is_full = !WriteAtEnd(space, start, StubHead(start, stub.instruction, displaced, counter));
@@ -222,7 +239,7 @@ std::string_view WhyGateCannotLearn(AddressSpace& space, const Options& options,
   if (stub == space.gate->stubs.end()) return "it is not made by one of libc's wrappers";
   if (stub->is_full) return kGateIsFull;
   if (!IsSetUpCall(number)) return {};
-  if (stub->end > kRoomForSetUpCalls) return kGateIsFull;
+  if (stub->verdict_bytes > kRoomForSetUpCalls) return kGateIsFull;
   if (++space.stops_at_gate[number] < kStopsBeforeSetUpVerdict)
     return "each process makes it only a few times";
   return {};
@@ -236,15 +253,16 @@ std::string_view TeachGate(AddressSpace& space, const Registers& registers,
     return "a signal interrupted it, or a library has lowered the grade of an argument";
   }
   GateVerdict verdict{space.gate->tokens.at(snapshot.call.number), std::move(conditions.all)};
-  if (const auto& pointee = conditions.pointee) {
-    const auto copy = space.readonly_area.Keep(pointee->bytes.size());
-    const GateBytes bytes(pointee->bytes.begin(), pointee->bytes.end());
-    if (!copy || !WriteAtEnd(space, *copy, bytes)) return kGateIsFull;
-    verdict.replacement = {pointee->argument, *copy};
-  }
   Gate& gate = OwnGate(space);
-  GateStub& stub = *StubAt(gate, registers);
-  if (!AddVerdict(space, StubStart(gate, stub), stub, ChainOf(registers.rsp), verdict))
+  if (const auto& pointee = conditions.pointee) {
+    const ProcessAddress copy = kGateCopies.start + gate.copied_bytes;
+    const GateBytes bytes(pointee->bytes.begin(), pointee->bytes.end());
+    if (WholeWords(bytes.size()) > kGateCopies.end() - copy || !WriteAtEnd(space, copy, bytes))
+      return kGateIsFull;
+    gate.copied_bytes += WholeWords(bytes.size());
+    verdict.replacement = {pointee->argument, copy};
+  }
+  if (!AddVerdict(space, gate, *StubAt(gate, registers), ChainOf(registers.rsp), verdict))
     return kGateIsFull;
   return "it came with a new stack, path or address";
 }
@@ -254,15 +272,15 @@ void TellGateOfUnloads(AddressSpace& space) {
   if (!space.gate || space.gate->unload_count == count) return;
   Gate& gate = OwnGate(space);
   gate.unload_count = count;
-  const auto word = gate.setting.unload_count;
-  if (word && !space.memory.Write(*word, BytesOf(count))) CloseGate(space);
+  if (!space.memory.Write(gate.setting.unload_count, BytesOf(count))) CloseGate(space);
 }
 
 bool LeaveGate(AddressSpace& space, Tracee tracee, Registers& registers) {
-  if (!GateRange(space).Contains(ProcessAddress(registers.rip))) return false;
-  const uint64_t distance = ProcessAddress(registers.rip) - GateRange(space).start;
-  const GateStub& stub = space.gate->stubs[distance / kStubSize];
-  const uint64_t offset = distance % kStubSize;
+  const ProcessAddress pc(registers.rip);
+  if (!space.gate || !space.gate->setting.gate.Contains(pc)) return false;
+  const Gate& gate = *space.gate;
+  const GateStub& stub = gate.stubs[std::prev(gate.stub_of_code.upper_bound(pc))->second];
+  const uint64_t offset = pc - StubStart(gate, stub);
   const bool is_entering = offset == kStubEntry - (stub.instruction - stub.displaced);
   const bool is_saving = offset >= kStubEntry && offset < kStubFirstLink;
   if (!is_entering && !is_saving) {
@@ -280,8 +298,10 @@ bool LeaveGate(AddressSpace& space, Tracee tracee, Registers& registers) {
   return !is_entering;
 }
 
-ProcessRange GateRange(const AddressSpace& space) {
-  return space.gate ? space.gate->setting.gate : ProcessRange();
+bool IsPartOfGate(const AddressSpace& space, ProcessRange range) {
+  RangeSet asked;
+  asked.Add(range);
+  return space.gate && (asked.Overlaps(space.gate->setting.gate) || asked.Overlaps(kGateCopies));
 }
 
 }  // namespace bastion::monitor

@@ -41,7 +41,7 @@ void TellGateOfUnloads(AddressSpace& space);
 // running the gate's own code.
 bool LeaveGate(AddressSpace& space, Tracee tracee, Registers& registers);
 
-// Empty if the process has no gate.
-ProcessRange GateRange(const AddressSpace& space);
+// Whether any of the range holds a gate's code, or its copies of paths and addresses.
+bool IsPartOfGate(const AddressSpace& space, ProcessRange range);
 
 }  // namespace bastion::monitor

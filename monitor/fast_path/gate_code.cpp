@@ -164,7 +164,7 @@ GateBytes ClosedLink(uint64_t offset) {
 
 GateBytes ClosedHeads() {
   GateAssembler code(kStubHeads);
-  for (uint64_t link = kStubHeads; link < kStubFirstVerdict; link += kLinkSize)
+  for (uint64_t link = kStubHeads; link < kStubHeadSize; link += kLinkSize)
     code.Append(ClosedLink(link));
   return code.Take();
 }

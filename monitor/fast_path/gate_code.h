@@ -8,10 +8,12 @@
 //             link, to the next instruction unless the gate has been closed
 //             jump to the head of the chain for this stack pointer
 //   heads:    a link for each chain
+//
+// Its verdicts lie anywhere further on in the gate:
+//
 //   verdict:  load the call's token into r9; test each condition, and on a mismatch jump to the
 //             link below; point the path or address at the monitor's copy; jump to pass
 //             link, to the next verdict of its chain
-//   ...       more verdicts, each with its link
 //
 // A link is two words. The first is a jump to `miss` until the monitor has written a jump to a
 // verdict into the second. The monitor then opens the link by changing one byte, which is safe
@@ -31,7 +33,7 @@
 
 namespace bastion::monitor {
 
-// Offsets in a stub.
+// Offsets from the start of a stub.
 inline constexpr uint64_t kStubAfterSyscall = 2;
 inline constexpr uint64_t kStubMiss = 44;
 inline constexpr uint64_t kStubEntry = 81;
@@ -39,7 +41,7 @@ inline constexpr uint64_t kStubFirstLink = 112;
 inline constexpr uint64_t kLinkSize = 16;
 inline constexpr uint64_t kStubChains = 256;
 inline constexpr uint64_t kStubHeads = 160;
-inline constexpr uint64_t kStubFirstVerdict = kStubHeads + (kStubChains * kLinkSize);
+inline constexpr uint64_t kStubHeadSize = kStubHeads + (kStubChains * kLinkSize);
 
 // Verdicts are spread over chains by their stack pointers, so that a call tries only a few. The
 // hash uses the high bits too, since the stacks of threads differ only in those.

@@ -196,9 +196,8 @@ class ConditionList {
     }
     Require(is_plain, "it is made in a signal handler, or on a coroutine's stack");
     Require(frames_.size() <= kMaxGateFrames, "its stack is more than 64 frames deep");
-    if (!has_plugin || !is_for_gate()) return;
-    if (!setting_.unload_count) return Require(false, "the process has no read-only area");
-    Add({InMemory(*setting_.unload_count), Constant(snapshot_.layout.unload_count())});
+    if (has_plugin && is_for_gate())
+      Add({InMemory(setting_.unload_count), Constant(snapshot_.layout.unload_count())});
   }
 
   // Whether the frame's caller can be found from rsp, the pc and this rbp, with no other register.

@@ -36,7 +36,7 @@ struct GateSetting {
   ProcessAddress table;
   bool is_readable;  // The gate's code must then not hold the table's address.
   // A word in which the monitor counts the libraries that it has found unloaded.
-  std::optional<ProcessAddress> unload_count;
+  ProcessAddress unload_count;
 };
 
 // The path or socket address of a call, as it was checked.

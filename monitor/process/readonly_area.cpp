@@ -6,27 +6,28 @@
 namespace bastion::monitor {
 namespace {
 
-constexpr uint64_t kMostKept = uint64_t{1} << 20;
+constexpr ProcessRange kArea{ProcessAddress(kReadOnlyAreaStart), kReadOnlyAreaSize};
+
+Syscall CallToMap(ProcessRange range) {
+  return {SYS_mmap,
+          {range.start.value(), range.size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX, 0}};
+}
 
 }  // namespace
 
-Syscall ReadOnlyArea::MappingCall() {
-  return {SYS_mmap,
-          {kReadOnlyAreaStart, kReadOnlyAreaSize, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS,
-           UINT64_MAX, 0}};
+bool MapReadOnly(const Injector& injector, ProcessRange range) {
+  const int64_t result = injector.Run(CallToMap(range));
+  if (ProcessAddress(result) == range.start) return true;
+  if (!IsErrorResult(result))
+    injector.Run({SYS_munmap, {static_cast<uint64_t>(result), range.size}});
+  return false;
 }
 
+Syscall ReadOnlyArea::MappingCall() { return CallToMap(kArea); }
+
 bool ReadOnlyArea::Map(const Injector& injector) {
-  if (base_.value() != 0) return true;
-  const Syscall call = MappingCall();
-  const int64_t result = injector.Run(call);
-  if (IsErrorResult(result)) return false;
-  if (static_cast<uint64_t>(result) != call.arguments[0]) {
-    injector.Run({SYS_munmap, {static_cast<uint64_t>(result), kReadOnlyAreaSize}});
-    return false;
-  }
-  base_ = ProcessAddress(result);
-  return true;
+  if (base_.value() == 0 && MapReadOnly(injector, kArea)) base_ = kArea.start;
+  return base_.value() != 0;
 }
 
 std::optional<ProcessAddress> ReadOnlyArea::Take(uint64_t size) {
@@ -36,15 +37,9 @@ std::optional<ProcessAddress> ReadOnlyArea::Take(uint64_t size) {
     if (start - room >= size) break;
     room = start + taken;
   }
-  if (size + kMostKept > range().end() - room) return std::nullopt;
+  if (size > range().end() - room) return std::nullopt;
   taken_[room] = size;
   return room;
-}
-
-std::optional<ProcessAddress> ReadOnlyArea::Keep(uint64_t size) {
-  if (range().size == 0 || WholeWords(size) > kMostKept - kept_) return std::nullopt;
-  kept_ += WholeWords(size);
-  return range().end() - kept_;
 }
 
 }  // namespace bastion::monitor

@@ -14,6 +14,9 @@
 
 namespace bastion::monitor {
 
+// Maps zeros that the program cannot write at exactly this place, and says whether it could.
+bool MapReadOnly(const Injector& injector, ProcessRange range);
+
 class ReadOnlyArea {
  public:
   // The call that maps the area.
@@ -28,13 +31,10 @@ class ReadOnlyArea {
   // Room for one call's arguments; nothing if the area is full.
   std::optional<ProcessAddress> Take(uint64_t size);
   void Release(ProcessAddress room) { taken_.erase(room); }
-  // Room that is never released, and that forked children keep; nothing if there is no more.
-  std::optional<ProcessAddress> Keep(uint64_t size);
 
  private:
   ProcessAddress base_;
   std::map<ProcessAddress, uint64_t> taken_;
-  uint64_t kept_ = 0;  // The size of the kept rooms, which lie at the end.
 };
 
 }  // namespace bastion::monitor

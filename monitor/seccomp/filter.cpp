@@ -131,10 +131,10 @@ std::vector<TokenLimit> TokenLimits(int number) {
     case SYS_recvfrom:  // Without a peer, the kernel ignores the peer's length.
       return {{4, UINT64_MAX, 0}};
     case SYS_open:
-      return {{0, -kReadOnlyAreaSize, kReadOnlyAreaStart, true}};
+      return {{0, -kGateCopiesSize, kGateCopiesStart, true}};
     case SYS_openat:
     case SYS_connect:
-      return {{1, -kReadOnlyAreaSize, kReadOnlyAreaStart, true}};
+      return {{1, -kGateCopiesSize, kGateCopiesStart, true}};
     case SYS_mmap:  // Without a file, the kernel ignores the offset.
       return {{0, UINT64_MAX, 0},
               {2, PROT_EXEC, 0},

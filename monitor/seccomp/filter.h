@@ -33,6 +33,9 @@ struct FilterSettings {
 // The table starts at least its own greatest size below the end of the window.
 inline constexpr uint64_t kReadOnlyAreaSize = uint64_t{16} << 20;  // Holds the largest execve.
 inline constexpr uint64_t kReadOnlyAreaStart = SHADOW_WINDOW_END - kReadOnlyAreaSize;
+// The copies that the gate of --fast gives the kernel lie just below, in a mapping of their own.
+inline constexpr uint64_t kGateCopiesSize = uint64_t{1} << 20;
+inline constexpr uint64_t kGateCopiesStart = kReadOnlyAreaStart - kGateCopiesSize;
 
 // A token travels in the sixth argument. Most calls have none, and the others ignore it within the
 // limits below.

@@ -104,7 +104,7 @@ def test_a_readable_gate_holds_no_secret():
     def search(scene):
         memory = scene.memory
         verdict = gate.verdict_for(memory, gate_rows.SYS_WRITE)
-        code = memory.read(verdict.stub, 1 << 16)
+        code = memory.read(gate.span(memory).start, len(gate.span(memory)))
         found.append(words(verdict.token) in code)
         found.append(words(shadow_layout.base(memory))[3:6] in code)
 

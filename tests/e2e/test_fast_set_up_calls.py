@@ -10,7 +10,7 @@ from monitor_programs import FOLDER
 OPTIONS = ["--fast", "--strict", "--sensitive=+@files"]
 CALLS = 1000
 FEW = 100  # Start-up makes some, and the gate learns such a call only once it has proved hot.
-READ_ONLY_AREA = range(0x3000_0000_0000 - (16 << 20), 0x3000_0000_0000)
+GATE_COPIES = range(0x3000_0000_0000 - (17 << 20), 0x3000_0000_0000 - (16 << 20))
 
 PLUGIN = """
 #include <sys/socket.h>
@@ -65,7 +65,7 @@ def test_the_kernel_reads_a_path_that_no_thread_can_change(workspace, program):
     while (call := memory.waiting_call())[0] != "257":
         time.sleep(0.01)
     path = int(call[2], 16)
-    assert path in READ_ONLY_AREA
+    assert path in GATE_COPIES
     assert memory.read(path, 5) == b"fifo\0"
     (workspace.path / "fifo").write_text("")
     assert running.finish().assert_clean().report.summary["calls"]["openat"] < FEW

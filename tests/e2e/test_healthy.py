@@ -23,6 +23,7 @@ WITH_SIGNALS_OR_LIBRARIES = [
 # One level runs with the default sensitive calls, so that the origin filter checks the others and
 # flow has to pass over them. At the other level every call stops.
 FIVE_CONTEXTS = {"-O0": ["--contexts=all"], "-O2": ["--contexts=all", "--sensitive=@all"]}
+THROUGH_THE_GATE = ["--fast", "--sensitive=+@files"]
 # The monitor says so when a library from another compiler can write tracked memory.
 LOWERING = re.compile(r"bastion: weaker checks .*\n(  .*\n)*")
 
@@ -49,8 +50,9 @@ def assert_healthy(workspace, program, level, has_foreign_library=False):
         complaints = LOWERING.sub("", result.stderr) if has_foreign_library else result.stderr
         assert (result.stdout, complaints) == ("ok\n", ""), f"{identity}: {result}"
         result.assert_clean()
-    result = workspace.monitor(program, options=["--strict", *FIVE_CONTEXTS[level]])
-    assert result.assert_clean().stdout == "ok\n"
+    for options in (FIVE_CONTEXTS[level], THROUGH_THE_GATE):
+        result = workspace.monitor(program, options=["--strict", *options])
+        assert result.assert_clean().stdout == "ok\n", options
 
 
 def assert_healthy_when_linked_with_the_lock(workspace, source):

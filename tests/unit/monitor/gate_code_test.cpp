@@ -72,7 +72,7 @@ TEST(GateCodeTest, StubHasItsPartsAtTheDeclaredOffsets) {
                                     "140: mov r11, 0xA0",
                                     "147: add rcx, r11",
                                     "150: jmp rcx"};
-  for (uint64_t word = kStubHeads; word < kStubFirstVerdict; word += sizeof word)
+  for (uint64_t word = kStubHeads; word < kStubHeadSize; word += sizeof word)
     expected.push_back(at(word, "jmp 0x000000000000002C"));
   std::vector<std::string> lines = Disassemble(head, 0);
   std::erase_if(lines, [](const std::string& line) { return line.find(": nop") != line.npos; });
@@ -201,7 +201,7 @@ class RunningGateTest : public testing::Test {
 
  private:
   uint8_t* page_ = nullptr;
-  uint64_t end_ = kStubFirstVerdict;
+  uint64_t end_ = kStubHeadSize;
   std::vector<uint64_t> last_links_;  // All chains lead to the same verdicts.
   uint64_t counter_ = 0;
 };
