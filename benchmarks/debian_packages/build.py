@@ -88,7 +88,7 @@ class Build:
         """Repeats only what failed, or what a change of the tools or the command has outdated."""
         description = archive.fetch(self.name, self.folder.with_name("download"))
         tools = (*PROTECTED.compiler_files, *PROTECTED.linker_files) if self.protected else ()
-        compiler = " ".join([fingerprint(tools), *settings.recipe.profiles])
+        compiler = " ".join([fingerprint(tools), *settings.recipe.all_profiles])
         fresh = Outcome(archive.version_of(description), compiler)
         outcome = self.outcome()
         if (

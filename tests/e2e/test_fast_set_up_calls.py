@@ -71,6 +71,13 @@ def test_the_kernel_reads_a_path_that_no_thread_can_change(workspace, program):
     assert running.finish().assert_clean().report.summary["calls"]["openat"] < FEW
 
 
+def test_the_gates_copies_cannot_be_made_writable(workspace, program):
+    command = (program, "makes_writable", hex(GATE_COPIES.start))
+    workspace.run(*command).assert_ok()
+    summary_of(workspace, program, "makes_writable", hex(1 << 32))
+    workspace.monitor(*command, options=OPTIONS).assert_blocked("guard", "mprotect")
+
+
 @pytest.mark.parametrize("protected", [True, False], ids=["protected", "plain"])
 def test_a_plugins_calls_are_learnt_anew_after_each_load(workspace, program, protected):
     source = workspace.write("plugin.c", PLUGIN)

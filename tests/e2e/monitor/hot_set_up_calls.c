@@ -66,6 +66,14 @@ static int waits_in_open(char** words) {
   return 0;
 }
 
+// Makes the page at this hexadecimal address writable. It first maps one if there is none.
+static int makes_writable(char** words) {
+  void* page = (void*)strtoul(words[0], NULL, 16);
+  (void)mmap(page, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(mprotect(page, PAGE, PROT_READ | PROT_WRITE) == 0);
+  return 0;
+}
+
 static int connects(char** words) {
   start_thread_if(words[0]);
   struct sockaddr_un address = {AF_UNIX, "socket"};
@@ -116,6 +124,7 @@ int main(int argc, char** argv) {
   SCENARIO(opens_new_paths);
   SCENARIO(opens_an_unmapped_path);
   SCENARIO(waits_in_open);
+  SCENARIO(makes_writable);
   SCENARIO(connects);
   SCENARIO(maps);
   SCENARIO(maps_code);
