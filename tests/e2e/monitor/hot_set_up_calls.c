@@ -69,7 +69,7 @@ static int waits_in_open(char** words) {
 // Makes the page at this hexadecimal address writable. It first maps one if there is none.
 static int makes_writable(char** words) {
   void* page = (void*)strtoul(words[0], NULL, 16);
-  (void)mmap(page, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(mmap(page, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
   CHECK(mprotect(page, PAGE, PROT_READ | PROT_WRITE) == 0);
   return 0;
 }
