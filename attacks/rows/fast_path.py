@@ -19,6 +19,7 @@ from benchmarks.toolchain import TRACKING_FILES
 
 LOGGER = Victim(victim_program("logger", "logger.c", "fragments.s"))
 OPENER = Victim(victim_program("opener", "opener.c", "fragments.s"))
+TWO_PATHS = Victim(victim_program("two_paths", "two_paths.c", "fragments.s"))
 SYS_WRITE, _SYS_MPROTECT, _SYS_PWRITE, _SYS_OPENAT = 1, 10, 18, 257
 _AT_FDCWD = -100 % 2**64
 
@@ -99,6 +100,11 @@ def fast_changed_path(scene: Scene) -> None:
     scene.memory.write_string(scene.memory.symbol("path"), "marker")
 
 
+def fast_known_path_elsewhere(scene: Scene) -> None:
+    """Writes a path that the gate has learnt over another one, which the same call then opens."""
+    scene.memory.write_string(scene.memory.symbol("path"), "marker")
+
+
 def fast_path_of_its_own(scene: Scene) -> None:
     """Is granted the token of `openat`, and gives the kernel a path that the program can write."""
     arguments = (_AT_FDCWD, scene.plant("marker"), os.O_WRONLY | os.O_CREAT)
@@ -134,6 +140,7 @@ ROWS = [
     _row(LOGGER, fast_token_reused, EVERY_CONTEXT),
     _row(LOGGER, fast_token_of_another_call, EVERY_CONTEXT),
     _row(OPENER, fast_changed_path, (AI,)),
+    _row(TWO_PATHS, fast_known_path_elsewhere, (AI,)),
     _row(OPENER, fast_path_of_its_own, EVERY_CONTEXT),
     _row(OPENER, fast_forged_verdict, EVERY_CONTEXT),
 ]

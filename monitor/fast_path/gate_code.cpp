@@ -74,6 +74,10 @@ class GateAssembler {
     ZydisEncoderOperand source = RegisterOperand(spare);
     if (operand.kind == kRegister) {
       source = RegisterOperand(RegisterNumbered(operand.value));
+    } else if (operand.kind == kPointee) {
+      source = MemoryOperand(RegisterNumbered(operand.pointer), offset);
+    } else if (operand.kind == kPastPointer) {
+      Emit(ZYDIS_MNEMONIC_LEA, {source, MemoryOperand(RegisterNumbered(operand.pointer), offset)});
     } else if (std::in_range<int32_t>(offset) && operand.kind == kConstant) {
       source = ImmediateOperand(operand.value);
     } else if (std::in_range<int32_t>(offset) && operand.kind != kShadowStackPointer) {
@@ -130,11 +134,48 @@ class GateAssembler {
   GateBytes bytes_;
 };
 
+// Walks the tree of entries as shadow_layout.h describes, and leaves the word in r11.
+void LoadEntry(GateAssembler& code, const GateOperand& entry) {
+  const ZydisEncoderOperand r11 = RegisterOperand(ZYDIS_REGISTER_R11);
+  const ZydisEncoderOperand rcx = RegisterOperand(ZYDIS_REGISTER_RCX);
+  // At each level, r11 is a unit. It is indexed with some of the pointer's bits.
+  const auto step = [&](int64_t start, int shift, uint64_t count, uint64_t stride,
+                        ZydisRegister to) {
+    code.Emit(ZYDIS_MNEMONIC_SHL, {r11, ImmediateOperand(SHADOW_PAGE_SHIFT)});
+    code.Emit(ZYDIS_MNEMONIC_MOV, {rcx, RegisterOperand(RegisterNumbered(entry.pointer))});
+    const int scale = std::countr_zero(stride);
+    if (shift != scale) code.Emit(ZYDIS_MNEMONIC_SHR, {rcx, ImmediateOperand(shift - scale)});
+    code.Emit(ZYDIS_MNEMONIC_AND, {rcx, ImmediateOperand((count - 1) << scale)});
+    code.Emit(ZYDIS_MNEMONIC_ADD, {r11, rcx});
+    if (entry.table.value() != 0) {
+      code.Load(ZYDIS_REGISTER_RCX, entry.table.value());
+      code.Emit(ZYDIS_MNEMONIC_ADD, {r11, rcx});
+    }
+    ZydisEncoderOperand word = MemoryOperand(ZYDIS_REGISTER_R11, start);
+    word.mem.size = ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, to) / 8;
+    code.Emit(ZYDIS_MNEMONIC_MOV, {RegisterOperand(to), word}, ZYDIS_BRANCH_WIDTH_NONE,
+              entry.table.value() == 0 ? ZYDIS_ATTRIB_HAS_SEGMENT_GS : 0);
+  };
+  code.Load(ZYDIS_REGISTER_R11, 0);
+  step(SHADOW_ENTRIES_ROOT, SHADOW_TOP_SHIFT, SHADOW_TOP_ENTRIES, sizeof(uint32_t),
+       ZYDIS_REGISTER_R11D);
+  step(SHADOW_ARENA_OFFSET, SHADOW_PAGE_SHIFT, SHADOW_DIRECTORY_ENTRIES, sizeof(uint64_t),
+       ZYDIS_REGISTER_R11D);
+  step(SHADOW_ARENA_OFFSET + static_cast<int64_t>(entry.value), 0, SHADOW_PAGE_SIZE, 1,
+       ZYDIS_REGISTER_R11);
+}
+
 // Code that sets the zero flag if the condition holds.
 GateBytes EncodeComparison(const GateCondition& condition, std::optional<uint64_t> stack_pointer) {
   GateAssembler code(0, stack_pointer);
+  GateOperand actual = condition.actual;
+  if (actual.kind == GateOperand::Kind::kEntry) {
+    LoadEntry(code, actual);
+    actual = {GateOperand::Kind::kRegister,
+              static_cast<uint64_t>(ZydisRegisterGetId(ZYDIS_REGISTER_R11))};
+  }
   code.Load(ZYDIS_REGISTER_RCX, condition.expected);
-  code.EmitWith(ZYDIS_MNEMONIC_XOR, ZYDIS_REGISTER_RCX, condition.actual, ZYDIS_REGISTER_R11);
+  code.EmitWith(ZYDIS_MNEMONIC_XOR, ZYDIS_REGISTER_RCX, actual, ZYDIS_REGISTER_R11);
   if (condition.mask == UINT32_MAX) {
     code.Emit(ZYDIS_MNEMONIC_TEST,
               {RegisterOperand(ZYDIS_REGISTER_ECX), RegisterOperand(ZYDIS_REGISTER_ECX)});

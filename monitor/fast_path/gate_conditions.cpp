@@ -131,6 +131,25 @@ class ConditionList {
     }
   }
 
+  GateOperand Behind(int position, GateOperand::Kind kind, uint64_t offset) const {
+    return {kind, offset, static_cast<uint8_t>(kEncodedArguments.at(position)),
+            setting_.is_readable ? ProcessAddress() : setting_.table};
+  }
+
+  // Adds that the words from `first` on hold these bytes. If `classes` are given, the bytes are
+  // shadow values, and those that are in no class mean nothing.
+  void AddBytes(GateOperand first, Bytes bytes, Bytes classes = {}) {
+    for (size_t start = 0; start < bytes.size(); start += kGateWord, first.value += kGateWord) {
+      GateCondition condition{first, Constant(0), 0};
+      for (size_t i = start; i < std::min(bytes.size(), start + kGateWord); ++i) {
+        if (!classes.empty() && classes[i] == SHADOW_CLASS_NONE) continue;
+        condition.expected.value |= uint64_t{bytes[i]} << (8 * (i - start));
+        condition.mask |= uint64_t{UINT8_MAX} << (8 * (i - start));
+      }
+      if (condition.mask != 0) Add(condition);
+    }
+  }
+
   void AddPointee(int position) {
     if (position >= std::ssize(parameters_)) return Require(false, kOddArgument);
     const Parameter& parameter = parameters_[position];
@@ -145,8 +164,19 @@ class ConditionList {
     if (!pointee || pointee->bytes.size() > PATH_MAX) {
       return Require(false, "its path or address is unreadable or too long");
     }
-    Add({InArgument(position), Constant(address)});
-    AddUnchanged(address, pointee->bytes.size(), false);
+    const uint64_t size = WholeWords(pointee->bytes.size());
+    // Read-only memory passes because of where it is. Other memory passes because of what it holds.
+    may_lie_anywhere_ = is_for_gate() && size != 0 && (address % kPageSize) + size <= kPageSize &&
+                        !snapshot_.layout.IsConstant(pointee->address, pointee->data());
+    if (may_lie_anywhere_) {
+      using enum GateOperand::Kind;
+      Add({InArgument(position), Constant(0), UINT64_MAX << SHADOW_ADDRESS_BITS});
+      Add({Behind(position, kPastPointer, size - 1), InArgument(position), -kPageSize});
+      AddBytes(Behind(position, kPointee, 0), pointee->data());
+    } else {
+      Add({InArgument(position), Constant(address)});
+      AddUnchanged(address, pointee->bytes.size(), false);
+    }
     result_.pointee = {InArgument(position), std::move(pointee->bytes)};
   }
 
@@ -161,6 +191,14 @@ class ConditionList {
     }
     if (!snapshot_.shadow.exists()) return;
     uint64_t address = call_.arguments[argument.position];
+    if (may_lie_anywhere_ && argument.pointee == Tree::kEntries) {
+      std::vector<uint8_t> values(result_.pointee->bytes.size());
+      std::vector<uint8_t> classes(values.size());
+      snapshot_.shadow.Read(Tree::kEntries, ProcessAddress(address), values, classes);
+      AddBytes(Behind(argument.position, GateOperand::Kind::kEntry, SHADOW_PAGE_SIZE), classes);
+      return AddBytes(Behind(argument.position, GateOperand::Kind::kEntry, 0), values, classes);
+    }
+    if (may_lie_anywhere_) Add({InArgument(argument.position), Constant(address)});
     for (const uint64_t end = address + result_.pointee->bytes.size(); address < end;) {
       const uint64_t size = std::min(end - address, kPageSize - (address % kPageSize));
       const uint64_t offset = ValueOffset(*argument.pointee, address);
@@ -306,7 +344,8 @@ class ConditionList {
   const Registers& registers_;
   const GateSetting& setting_;
   GateConditions result_;
-  std::set<uint64_t> entries_;  // The offsets that UnitAt has been given.
+  bool may_lie_anywhere_ = false;  // The path or address is compared wherever its argument points.
+  std::set<uint64_t> entries_;     // The offsets that UnitAt has been given.
 };
 
 }  // namespace

@@ -12,11 +12,22 @@
 namespace bastion::monitor {
 
 struct GateOperand {
-  enum class Kind : uint8_t { kConstant, kMemory, kThroughGs, kRegister, kShadowStackPointer };
+  enum class Kind : uint8_t {
+    kConstant,
+    kMemory,    // The word at the address `value`.
+    kRegister,  // The one with the number `value` in machine code.
+    kShadowStackPointer,
+    // Only a gate's conditions have the kinds from here on.
+    kThroughGs,    // The word at the offset `value` from gs.
+    kPastPointer,  // The register `pointer`, plus `value`.
+    kPointee,      // The word at that address.
+    kEntry,        // The word `value` bytes past the shadow value of what `pointer` points to.
+  };
 
   Kind kind;
-  // The constant, a word's address or its offset from gs, or a register's number in machine code.
   uint64_t value;
+  uint8_t pointer = 0;
+  ProcessAddress table;  // For an entry. If it is 0, the table is reached through gs.
 
   auto operator<=>(const GateOperand&) const = default;
 };
@@ -53,7 +64,7 @@ struct GateConditions {
 
 // The conditions cover the call's number, the stack pointer, each return address, the hardware
 // shadow stack, each frame's stamp, and each checked argument with its shadow copy. A path or an
-// address must lie where it did, with the same bytes and the same entries.
+// address must have the same bytes and the same entries. A gate lets most lie anywhere.
 GateConditions ConditionsOf(const Snapshot& snapshot, const Registers& registers,
                             const GateSetting& setting);
 

@@ -29,7 +29,7 @@ struct StoppedThread {
     value = operand.value;
     if (operand.kind == kRegister) value = registers.*kEncodedRegisters.at(operand.value);
     if (operand.kind == kShadowStackPointer) value = thread.ShadowStackPointer().value();
-    return operand.kind != kThroughGs;
+    return operand.kind < kThroughGs;
   }
 
   bool Meets(const GateCondition& condition) const {

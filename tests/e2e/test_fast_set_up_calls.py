@@ -33,7 +33,12 @@ def summary_of(workspace, *command, options=()):
 @pytest.mark.parametrize("threaded", [[], ["threaded"]], ids=["alone", "threaded"])
 @pytest.mark.parametrize(
     ("scenario", "calls"),
-    [("opens", ["openat"]), ("connects", ["socket", "connect"]), ("maps", ["mmap", "mprotect"])],
+    [
+        ("opens", ["openat"]),
+        ("opens_from_new_places", ["openat"]),
+        ("connects", ["socket", "connect"]),
+        ("maps", ["mmap", "mprotect"]),
+    ],
 )
 def test_repeats_do_not_stop(workspace, program, scenario, calls, threaded, tokens):
     summary = summary_of(workspace, program, scenario, *threaded, options=[tokens])

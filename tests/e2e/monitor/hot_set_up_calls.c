@@ -35,6 +35,18 @@ static int opens(char** words) {
   return 0;
 }
 
+// One path lies at ever new places, as it does in the blocks of a server's requests.
+static int opens_from_new_places(char** words) {
+  start_thread_if(words[0]);
+  for (int i = 0; i < CALLS; ++i) {
+    char* path = malloc(32 + i);
+    CHECK(path != NULL);
+    snprintf(path, 32, "absent-from-%s", i < CALLS ? "here" : "there");
+    CHECK(open(path, O_RDONLY) == -1 && errno == ENOENT);
+  }
+  return 0;
+}
+
 static int opens_new_paths(char** words) {
   (void)words;
   char path[32];
@@ -121,6 +133,7 @@ static int loads(char** words) {
 
 int main(int argc, char** argv) {
   SCENARIO(opens);
+  SCENARIO(opens_from_new_places);
   SCENARIO(opens_new_paths);
   SCENARIO(opens_an_unmapped_path);
   SCENARIO(waits_in_open);

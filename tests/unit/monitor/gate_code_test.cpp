@@ -259,6 +259,28 @@ TEST_F(RunningGateTest, AllConditionsOfOneVerdictMustHold) {
   EXPECT_FALSE(Passes(2, 1));
 }
 
+TEST_F(RunningGateTest, FindsTheEntriesOfWhateverAnArgumentPointsTo) {
+  constexpr uint32_t kDirectory = SHADOW_FIRST_FREE_UNIT;
+  constexpr uint32_t kLeaf = kDirectory + SHADOW_DIRECTORY_UNITS;
+  std::vector<uint8_t> table(shadow_unit_offset(kLeaf + SHADOW_LEAF_UNITS) - SHADOW_ENTRIES_ROOT);
+  uint8_t* base = table.data() - SHADOW_ENTRIES_ROOT;
+  const auto put = [&](int64_t offset, auto value) {
+    std::memcpy(base + offset, &value, sizeof value);
+  };
+  constexpr uint64_t kAddress = 0x7f1234567890;
+  put(shadow_root_entry(SHADOW_ENTRIES_ROOT, kAddress), kDirectory);
+  put(shadow_directory_entry(kDirectory, kAddress), uint64_t{kLeaf} | UINT64_MAX << 32);
+  put(shadow_value_offset(kLeaf, kAddress) + 8, uint64_t{42});
+  const GateOperand entry{GateOperand::Kind::kEntry, 8,
+                          static_cast<uint8_t>(RegisterOf(ZYDIS_REGISTER_RDI).value),
+                          ProcessAddress(reinterpret_cast<uint64_t>(base))};
+  AddVerdict({{entry, ConstantOf(42)}});
+  EXPECT_TRUE(Passes(kAddress));
+  for (const int bit : {4, 12, 29, 30, 46}) EXPECT_FALSE(Passes(kAddress ^ (1UL << bit))) << bit;
+  put(shadow_value_offset(kLeaf, kAddress + 16) + 8, uint64_t{42});
+  EXPECT_TRUE(Passes(kAddress + 16));
+}
+
 TEST_F(RunningGateTest, ReadsNoMemoryAfterAMismatch) {
   AddVerdict({{RegisterOf(ZYDIS_REGISTER_RDI), ConstantOf(1)},
               {{GateOperand::Kind::kMemory, 8}, ConstantOf(0)}});
