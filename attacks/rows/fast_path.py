@@ -102,7 +102,7 @@ def fast_changed_path(scene: Scene) -> None:
 
 def fast_known_path_elsewhere(scene: Scene) -> None:
     """Writes a path that the gate has learnt over another one, which the same call then opens."""
-    scene.memory.write_string(scene.memory.symbol("path"), "marker")
+    fast_changed_path(scene)
 
 
 def fast_path_of_its_own(scene: Scene) -> None:

@@ -1,5 +1,5 @@
-// A correct program for the rows that try the set-up calls of --fast. From one place it makes the
-// file "marker" and removes it again, many times. After its pause it makes another file from there.
+// A correct program for the rows that try the set-up calls of --fast. From one place it opens the
+// file "marker" many times. It removes that before its pause, and then opens another from there.
 #include "victim.h"
 
 static char hot_path[16];

@@ -82,11 +82,6 @@ const Edges::Closure& Edges::ClosureOf(const Step& step) const {
   return source != nullptr ? ClosureOf(*source) : *std::get<const Closure*>(step.functions);
 }
 
-// Whether a pointer of this source leads to the function itself, with no jump between.
-bool Edges::Holds(Source source, Node node) const {
-  return (reachability_.SourcesOf(node) & BitOf(source)) != 0;
-}
-
 const Edges::Closure& Edges::ClosureOfType(uint32_t type) const {
   const auto [entry, is_new] = type_closures_.try_emplace(type);
   const auto nodes = reachability_.NodesOfType(type);
@@ -181,7 +176,8 @@ Edge Edges::Judge(const Member& member, const code::Transfer& call, Node callee)
     // Most answers are found here, before any large closure is made.
     for (const Step& waiting : std::span(steps).subspan(next)) {
       const Source* source = std::get_if<Source>(&waiting.functions);
-      if (source != nullptr && Holds(*source, callee)) best = std::min(best, waiting.edge);
+      if (source != nullptr && reachability_.HasSource(callee, *source))
+        best = std::min(best, waiting.edge);
     }
     const Step step = steps[next];
     if (step.edge >= best) continue;

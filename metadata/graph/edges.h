@@ -69,7 +69,6 @@ class Edges {
   Closure Close(std::vector<Node> nodes) const;
   const Closure& ClosureOf(Source source) const;
   const Closure& ClosureOf(const Step& step) const;
-  bool Holds(Source source, Node node) const;
   const Closure& ClosureOfType(uint32_t type) const;
   void AddLeftForLibraries(const Member& member, std::vector<Node>& nodes) const;
   bool IsHandedOut(Node callee) const;

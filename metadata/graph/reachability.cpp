@@ -10,6 +10,8 @@ namespace {
 using code::FunctionFlag;
 using code::TargetKind;
 
+uint16_t BitOf(Source source) { return 1 << static_cast<int>(source); }
+
 const facts::Function* FactsOf(const Linkage& linkage, Node node) {
   const Member& member = linkage.MemberOf(node);
   return member.module->FactsOf(member.FunctionOf(node));
@@ -84,10 +86,14 @@ void Reachability::AddUnlikelyRoots(std::span<const Member* const> members) {
   Drain();
 }
 
+bool Reachability::HasSource(Node node, Source source) const {
+  return (sources_[node] & BitOf(source)) != 0;
+}
+
 std::vector<Node> Reachability::NodesFrom(Source source) const {
   std::vector<Node> nodes;
   for (Node node = 0; node < sources_.size(); ++node) {
-    if ((sources_[node] & BitOf(source)) != 0) nodes.push_back(node);
+    if (HasSource(node, source)) nodes.push_back(node);
   }
   return nodes;
 }
@@ -235,7 +241,7 @@ Source Reachability::SourceOf(const Member& member, Taker taker, const code::Tar
 
 void Reachability::AddPointer(Node node, Source source) {
   Mark(node);
-  if ((sources_[node] & BitOf(source)) != 0) return;
+  if (HasSource(node, source)) return;
   sources_[node] |= BitOf(source);
   if (source == Source::kHandedOut) AddPointer(node, Source::kEscaped);
   if (source != Source::kTyped) return;

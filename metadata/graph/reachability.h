@@ -33,8 +33,6 @@ enum class Source : uint8_t {
 };
 inline constexpr size_t kSourceCount = 9;
 
-constexpr uint16_t BitOf(Source source) { return 1 << static_cast<int>(source); }
-
 // A pointer that a library took before it was unloaded, with a bit for each Source that it had.
 using LeftPointer = std::pair<Node, uint16_t>;
 
@@ -55,6 +53,7 @@ class Reachability {
   const SyscallSet& syscalls() const { return syscalls_; }
 
   uint16_t SourcesOf(Node node) const { return sources_[node]; }
+  bool HasSource(Node node, Source source) const;
   std::vector<Node> NodesFrom(Source source) const;
   std::span<const Node> NodesOfType(uint32_t type) const;
 

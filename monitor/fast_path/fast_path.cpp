@@ -298,10 +298,8 @@ bool LeaveGate(AddressSpace& space, Tracee tracee, Registers& registers) {
   return !is_entering;
 }
 
-bool IsPartOfGate(const AddressSpace& space, ProcessRange range) {
-  RangeSet asked;
-  asked.Add(range);
-  return space.gate && (asked.Overlaps(space.gate->setting.gate) || asked.Overlaps(kGateCopies));
+bool OverlapsGate(const AddressSpace& space, const RangeSet& ranges) {
+  return space.gate && (ranges.Overlaps(space.gate->setting.gate) || ranges.Overlaps(kGateCopies));
 }
 
 }  // namespace bastion::monitor

@@ -41,7 +41,7 @@ void TellGateOfUnloads(AddressSpace& space);
 // running the gate's own code.
 bool LeaveGate(AddressSpace& space, Tracee tracee, Registers& registers);
 
-// Whether any of the range holds a gate's code, or its copies of paths and addresses.
-bool IsPartOfGate(const AddressSpace& space, ProcessRange range);
+// Whether any of the ranges holds a gate's code, or its copies of paths and addresses.
+bool OverlapsGate(const AddressSpace& space, const RangeSet& ranges);
 
 }  // namespace bastion::monitor

@@ -34,7 +34,7 @@ CallAction GuardMonitorsMemory(const AddressSpace& space, ProcessRange range) {
   changed.Add(range);
   if (changed.Overlaps(space.readonly_area.range()))
     return Violation("it would change the copies of verified arguments");
-  if (IsPartOfGate(space, range)) return Violation("it would change the gate of --fast");
+  if (OverlapsGate(space, changed)) return Violation("it would change the gate of --fast");
   return {};
 }
 

@@ -41,7 +41,7 @@ static int opens_from_new_places(char** words) {
   for (int i = 0; i < CALLS; ++i) {
     char* path = malloc(32 + i);
     CHECK(path != NULL);
-    snprintf(path, 32, "absent-from-%s", i < CALLS ? "here" : "there");
+    snprintf(path, 32, "absent-from-%s", "here");
     CHECK(open(path, O_RDONLY) == -1 && errno == ENOENT);
   }
   return 0;
