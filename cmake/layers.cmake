@@ -29,5 +29,6 @@ function(bastion_layer folder)
   add_library(${target} STATIC ${sources})
   set_property(TARGET ${target} PROPERTY INCLUDE_DIRECTORIES "")
   bastion_offer_headers(${target} PUBLIC ${folder})
+  target_compile_options(${target} PRIVATE -ffunction-sections) # So that a link can drop or move one.
   target_link_libraries(${target} PUBLIC ${ARGN})
 endfunction()

@@ -5,7 +5,7 @@ pkg_check_modules(ELF REQUIRED IMPORTED_TARGET GLOBAL libelf)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET GLOBAL libzstd)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET GLOBAL libsodium)
-pkg_check_modules(TOML REQUIRED IMPORTED_TARGET GLOBAL tomlplusplus)
+find_path(TOML toml++/toml.h REQUIRED)
 find_library(DWARF dwarf REQUIRED)
 find_library(ZYDIS Zydis REQUIRED)
 
@@ -25,7 +25,7 @@ add_library(bastion_schemas INTERFACE ${schema_headers})
 target_include_directories(bastion_schemas SYSTEM INTERFACE ${generated_root})
 
 # Each folder can include only those before it. docs/architecture.md says what each is for.
-bastion_layer(base fmt::fmt)
+bastion_layer(base fmt::fmt-header-only)
 bastion_layer(syscalls metadata_base PkgConfig::SECCOMP)
 bastion_layer(elf metadata_base ${DWARF} PkgConfig::ELF PkgConfig::XXHASH)
 bastion_layer(format metadata_syscalls metadata_elf bastion_schemas bastion_runtime_headers
@@ -34,7 +34,7 @@ bastion_layer(analysis metadata_format ${ZYDIS})
 bastion_layer(module metadata_analysis)
 bastion_layer(graph metadata_module)
 bastion_layer(link metadata_graph)
-bastion_layer(rules metadata_module PkgConfig::TOML)
+bastion_layer(rules metadata_module)
 
 file(GLOB tool_sources CONFIGURE_DEPENDS tool/*.cpp)
 add_executable(bastion-policy ${tool_sources})

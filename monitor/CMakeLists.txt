@@ -22,11 +22,15 @@ target_compile_options(monitor_trace PRIVATE -Wno-deprecated-declarations)
 
 add_executable(bastion-monitor main.cpp)
 target_link_libraries(bastion-monitor PRIVATE monitor_control)
+# Loading the C++ library and binding its symbols would be a tenth of what a launch costs. For the
+# same reason fmt and toml++, whose shared libraries need it, are compiled from their headers.
+target_link_options(bastion-monitor PRIVATE -static-libstdc++ -static-libgcc
+                    LINKER:--gc-sections,-z,now)
 add_executable(bastion-ctl ctl_main.cpp)
 target_link_libraries(bastion-ctl PRIVATE monitor_ctl)
 
-# These spend their build time in header-only libraries, and none is on a check's path.
+# These spend their build time in header-only libraries, and serve only bastion-ctl.
 if(BASTION_JOIN)
-  set_source_files_properties(config/options.cpp report/report.cpp control/status.cpp
-                              ctl/status_formats.cpp ctl_main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  set_source_files_properties(control/status.cpp ctl/status_formats.cpp ctl_main.cpp
+                              PROPERTIES COMPILE_OPTIONS -O0)
 endif()

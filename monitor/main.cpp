@@ -50,10 +50,10 @@ LoaderCommand DescribeStart(const std::string& path, const Options& options) {
   return *command;
 }
 
-CodePtr LoadProgram(ModuleCache& modules, const std::string& path) {
+ModulePtr LoadProgram(ModuleCache& modules, const std::string& path) {
   const UniqueFd file = OpenForReading(path);
   try {
-    return modules.Program(file.get(), path);
+    return modules.FirstProgram(file.get(), path);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kNotElf) throw;
     throw Error(error.kind(), error.what() + std::string("; the monitor runs only programs that "
@@ -64,13 +64,11 @@ CodePtr LoadProgram(ModuleCache& modules, const std::string& path) {
 
 // The filter has to be there before the loader runs, so it is made for the libraries that the
 // loader says it will choose. The contexts go by those that it really maps.
-GraphPtr ExpectedGraph(ModuleCache& modules, const LoaderCommand& start, bool is_authenticated) {
-  // A program names its loader, so one that needs a signature must be loaded before that is asked.
-  auto libraries = std::async(is_authenticated ? std::launch::deferred : kAnyLaunch, [&] {
-    return ListLibraries(ElfImage::Open(start.program), start.program, start.loader);
-  });
-  const ModulePtr program = LoadProgram(modules, start.program)->module();
-  return modules.Graph(modules.LoadAtStartup(program, libraries.get()), 0);
+GraphPtr ExpectedGraph(ModuleCache& modules, const LoaderCommand& start) {
+  // A program names its loader, so any signature must be verified before that is asked.
+  const ModulePtr program = LoadProgram(modules, start.program);
+  const auto libraries = ListLibraries(program->image(), start.program, start.loader);
+  return modules.Graph(modules.LoadAtStartup(program, libraries), 0);
 }
 
 // Lets the tracer run, and writes the summary however that ends.
@@ -124,7 +122,7 @@ int Run(Options options) {
   const OperatorFiles files = OperatorFiles::Read(options);
   static ModuleCache modules(files.ReadPolicies(options));  // Static, so that it is never freed.
   const LoaderCommand start = DescribeStart(path, options);
-  const GraphPtr expected = ExpectedGraph(modules, start, !options.keys.empty());
+  const GraphPtr expected = ExpectedGraph(modules, start);
   std::optional<RuleBook> rules = LoadRules(options, files, *expected);
   if (rules) settings.ruled = rules->set().calls;
   settings.fast_calls = FastCalls(options) & ~settings.ruled;

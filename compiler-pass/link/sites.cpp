@@ -123,12 +123,19 @@ void AddFunction(Function& function, facts::SourceFactsT& facts) {
            facts.functions.size() - 1);
 }
 
-void EmitSection(Module& module, const facts::SourceFactsT& facts) {
+std::vector<uint8_t> Pack(const facts::SourceFactsT& facts) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(facts::SourceFacts::Pack(builder, &facts));
+  return {builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()};
+}
+
+void EmitSection(Module& module, facts::SourceFactsT& facts) {
+  facts::SourceFactsT only_sites;
+  only_sites.sites.swap(facts.sites);
+  facts.nested_sites = Pack(only_sites);
   std::string text =
       formatv(".pushsection {0},\"\",@progbits\n.balign 8\n.ascii \"", kFactsSection);
-  for (const uint8_t byte : ArrayRef(builder.GetBufferPointer(), builder.GetSize())) {
+  for (const uint8_t byte : Pack(facts)) {
     text += {'\\', hexdigit(byte >> 6U), hexdigit((byte >> 3U) & 7U), hexdigit(byte & 7U)};
   }
   module.appendModuleInlineAsm(text + "\"\n.popsection");

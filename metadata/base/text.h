@@ -1,8 +1,6 @@
 // Formatting for messages, and taking text apart.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <cstdint>
 #include <span>
 #include <string>

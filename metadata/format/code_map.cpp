@@ -32,7 +32,6 @@ class IndexChecker {
   void CheckAll() const {
     const auto& strings = *map_.strings();
     Require(strings.size() == 0 || strings[strings.size() - 1] == 0);
-    Require(map_.code()->size() <= kMaxCodeRanges);
     Require(map_.constants()->size() == 0 ||
             reinterpret_cast<uintptr_t>(map_.constants()->Data()) % alignof(uint64_t) == 0);
     CheckSorted(map_.functions(), &code::Function::start);
@@ -147,6 +146,16 @@ uint32_t HashName(std::string_view name) {
   return std::max(static_cast<uint32_t>(XXH3_64bits(name.data(), name.size())), 1U);
 }
 
+bool HasCodeDigest(const ElfImage& image, uint64_t base, std::span<const code::Extent> extents,
+                   Bytes digest) {
+  Require(extents.size() <= kMaxCodeRanges);
+  std::vector<LinkRange> ranges;
+  for (const code::Extent& extent : extents)
+    ranges.push_back({LinkAddress(base + extent.start()), extent.size()});
+  const auto found = DigestOf(image, ranges);
+  return found && std::ranges::equal(*found, digest);
+}
+
 CodeMap::CodeMap(Bytes buffer) {
   Require(buffer.size() < FLATBUFFERS_MAX_BUFFER_SIZE &&
           reinterpret_cast<uintptr_t>(buffer.data()) % alignof(uint64_t) == 0);
@@ -157,12 +166,7 @@ CodeMap::CodeMap(Bytes buffer) {
 }
 
 bool CodeMap::Describes(const ElfImage& image) const {
-  std::vector<LinkRange> ranges;
-  for (const code::Extent& extent : SpanOf(tables_->code())) {
-    ranges.push_back({AddressOf(extent.start()), extent.size()});
-  }
-  const auto digest = DigestOf(image, ranges);
-  return digest && std::ranges::equal(*digest, BytesIn(tables_->digest()));
+  return HasCodeDigest(image, tables_->base(), SpanOf(tables_->code()), BytesIn(tables_->digest()));
 }
 
 std::optional<uint32_t> CodeMap::OffsetOf(LinkAddress address) const {

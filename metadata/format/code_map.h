@@ -34,6 +34,10 @@ inline Bytes BytesIn(const flatbuffers::Vector<uint8_t>* vector) {
   return {vector->Data(), vector->size()};
 }
 
+// Whether these parts of the image, which are offsets from `base`, are code with this digest.
+bool HasCodeDigest(const ElfImage& image, uint64_t base, std::span<const code::Extent> extents,
+                   Bytes digest);
+
 class CodeMap {
  public:
   // The buffer must be 8-byte aligned and outlive the view. Throws Error unless every index in it

@@ -25,20 +25,40 @@ void CheckExposed(const facts::ExposedMemory& memory, size_t exports) {
   RequireInFacts(Items(memory.offsets()).size() == Items(memory.strides()).size());
 }
 
+flatbuffers::Verifier VerifierOf(Bytes buffer) {
+  // Tables may be shared, so the verifier needs a bound on its work; the default is too low.
+  constexpr uint32_t kMaxDepth = 16;
+  return {buffer.data(), buffer.size(), kMaxDepth, static_cast<uint32_t>(buffer.size())};
+}
+
+Bytes NestedSites(const facts::SourceFacts& facts) {
+  return {facts.nested_sites()->data(), facts.nested_sites()->size()};
+}
+
+const auto& ListOfSites(const facts::SourceFacts& facts) {
+  const auto* nested = facts.nested_sites();
+  return Items((nested != nullptr ? facts::GetSourceFacts(nested->data()) : &facts)->sites());
+}
+
+// Verifies the way to the list of sites, but not where its entries lead.
+void VerifyListOfSites(Bytes buffer) {
+  flatbuffers::Verifier verifier = VerifierOf(buffer);
+  RequireInFacts(verifier.VerifyOffset(0) != 0);
+  const auto& root = *flatbuffers::GetRoot<flatbuffers::Table>(buffer.data());
+  RequireInFacts(root.VerifyTableStart(verifier) &&
+                 root.VerifyOffset(verifier, facts::SourceFacts::VT_SITES) &&
+                 verifier.VerifyVector(facts::GetSourceFacts(buffer.data())->sites()));
+}
+
 }  // namespace
 
 const facts::SourceFacts& VerifyFacts(Bytes buffer) {
   RequireInFacts(buffer.size() < FLATBUFFERS_MAX_BUFFER_SIZE &&
                  reinterpret_cast<uintptr_t>(buffer.data()) % alignof(uint64_t) == 0);
-  // Tables may be shared, so the verifier needs a bound on its work; the default is too low.
-  constexpr uint32_t kMaxDepth = 16;
-  flatbuffers::Verifier verifier(buffer.data(), buffer.size(), kMaxDepth, buffer.size());
+  flatbuffers::Verifier verifier = VerifierOf(buffer);
   RequireInFacts(facts::VerifySourceFactsBuffer(verifier));
   const facts::SourceFacts& facts = *facts::GetSourceFacts(buffer.data());
-  for (const facts::Site* site : Items(facts.sites())) {
-    RequireInFacts(site->binding() <= Items(facts.bindings()).size());
-    RequireInFacts(site->function() < Items(facts.functions()).size());
-  }
+  if (facts.nested_sites() != nullptr) VerifyListOfSites(NestedSites(facts));
   for (const facts::Binding* binding : Items(facts.bindings())) {
     for (const facts::WrapperUse* use : Items(binding->wrappers())) CheckGrades(*use);
   }
@@ -49,6 +69,24 @@ const facts::SourceFacts& VerifyFacts(Bytes buffer) {
   for (const uint32_t index : Items(facts.allocators()))
     RequireInFacts(index < Items(facts.exports()).size());
   return facts;
+}
+
+uint32_t SiteCount(const facts::SourceFacts& facts) { return ListOfSites(facts).size(); }
+
+const facts::Site& SiteNumbered(const facts::SourceFacts& facts, uint32_t index) {
+  const facts::Site* site = ListOfSites(facts).Get(index);
+  RequireInFacts(facts.nested_sites() == nullptr ||
+                 VerifierOf(NestedSites(facts)).VerifyTable(site));
+  RequireInFacts(site->binding() <= Items(facts.bindings()).size());
+  RequireInFacts(site->function() < Items(facts.functions()).size());
+  return *site;
+}
+
+std::vector<const facts::Site*> AllSites(const facts::SourceFacts& facts) {
+  std::vector<const facts::Site*> sites(SiteCount(facts));
+  for (uint32_t index = 0; index < sites.size(); ++index)
+    sites[index] = &SiteNumbered(facts, index);
+  return sites;
 }
 
 const facts::Binding* BindingOf(const facts::SourceFacts* source, const facts::Site* site) {

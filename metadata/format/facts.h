@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "generated/source_facts_generated.h"
 #include "metadata/base/byte_reader.h"
@@ -11,7 +12,13 @@
 namespace bastion {
 
 // The buffer must be 8-byte aligned. Throws Error unless every index and grade in it is in range.
+// The sites are left to SiteNumbered.
 const facts::SourceFacts& VerifyFacts(Bytes buffer);
+
+uint32_t SiteCount(const facts::SourceFacts& facts);
+// Verifies the site, and throws Error if it is damaged.
+const facts::Site& SiteNumbered(const facts::SourceFacts& facts, uint32_t index);
+std::vector<const facts::Site*> AllSites(const facts::SourceFacts& facts);  // Likewise.
 
 // An absent vector reads as an empty one.
 template <typename T>

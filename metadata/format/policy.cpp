@@ -1,6 +1,7 @@
 #include "metadata/format/policy.h"
 
 #include <elf.h>
+#include <fmt/core.h>
 #include <xxh_x86dispatch.h>
 
 #include <algorithm>
@@ -9,7 +10,6 @@
 #include "metadata/base/error.h"
 #include "metadata/base/sorted.h"
 #include "metadata/base/text.h"
-#include "metadata/format/compression.h"
 #include "metadata/format/facts.h"
 
 namespace bastion {
@@ -77,7 +77,7 @@ Policy::Policy(Bytes bytes)
       code_(BytesIn(tables_->code_map())),
       header_(*ReadAt<PolicyHeader>(bytes, 0)),
       facts_(tables_->facts() != nullptr ? &VerifyFacts(BytesIn(tables_->facts())) : nullptr) {
-  const size_t sites = facts_ != nullptr ? Items(facts_->sites()).size() : 0;
+  const size_t sites = facts_ != nullptr ? SiteCount(*facts_) : 0;
   const size_t functions = facts_ != nullptr ? Items(facts_->functions()).size() : 0;
   const size_t taken = facts_ != nullptr ? Items(facts_->taken_imports()).size() : 0;
   const auto placements = SpanOf(tables_->placements());
@@ -114,7 +114,7 @@ std::span<const format::Placement> Policy::PlacementsAt(LinkAddress end) const {
 }
 
 const facts::Site& Policy::SiteOf(const format::Placement& placement) const {
-  return *facts_->sites()->Get(placement.site());
+  return SiteNumbered(*facts_, placement.site());
 }
 
 const facts::Function* Policy::FactsOf(FunctionIndex function) const {
@@ -136,13 +136,11 @@ const facts::WrapperUse* Policy::DerivedUseAt(LinkAddress end) const {
   return found != sites.end() && found->end() == *offset ? found->use() : nullptr;
 }
 
-std::optional<Mapping> Policy::FindLibraryMap(Bytes build_id) const {
+const format::Library* Policy::FindLibrary(Bytes build_id) const {
   for (const format::Library* entry : *tables_->libraries()) {
-    if (build_id.empty() || !std::ranges::equal(BytesIn(entry->build_id()), build_id)) continue;
-    const Bytes map = BytesIn(entry->code_map());
-    return entry->is_compressed() ? Decompress(map, kMaxPolicySize) : Mapping::CopyOf(map);
+    if (!build_id.empty() && std::ranges::equal(BytesIn(entry->build_id()), build_id)) return entry;
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 std::vector<uint8_t> DigestOfSegments(const ElfImage& image) {

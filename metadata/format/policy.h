@@ -17,7 +17,7 @@ namespace bastion {
 
 inline constexpr std::array<char, 8> kPolicyMagic{'B', 'A', 'S', 'T', 'I', 'O', 'N', '\x1a'};
 // Covers policy.fbs, code_map.fbs and source_facts.fbs, and what the analysis means by them.
-inline constexpr uint32_t kPolicyVersion = 2;
+inline constexpr uint32_t kPolicyVersion = 3;
 inline constexpr uint32_t kOldestPolicyVersion = 1;  // The oldest that is still read.
 inline constexpr uint64_t kMaxPolicySize = uint64_t{1} << 30;
 
@@ -51,7 +51,7 @@ class Policy {
   // The source-level sites of the call or jump that ends at an address. There is more than one
   // only where the code generator merged calls; the likeliest comes first.
   std::span<const format::Placement> PlacementsAt(LinkAddress end) const;
-  const facts::Site& SiteOf(const format::Placement& placement) const;
+  const facts::Site& SiteOf(const format::Placement& placement) const;  // Throws Error.
   // Null for a function that bastion-cc did not compile.
   const facts::Function* FactsOf(FunctionIndex function) const;
 
@@ -61,9 +61,8 @@ class Policy {
   // The wrapper that a derived policy's call enters, with its fixed arguments; null if none.
   const facts::WrapperUse* DerivedUseAt(LinkAddress end) const;
 
-  // The code map that was made at link time of a library with this build-id, if any. It is a copy,
-  // since a library may outlive the program, across an exec.
-  std::optional<Mapping> FindLibraryMap(Bytes build_id) const;
+  // What the link has stored of a library with this build-id; null if nothing.
+  const format::Library* FindLibrary(Bytes build_id) const;
 
  private:
   const format::Policy* tables_;

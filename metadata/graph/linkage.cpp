@@ -14,14 +14,14 @@ uint64_t BitOfMember(size_t index) { return uint64_t{1} << (index % 64); }
 
 Linkage::Linkage(std::vector<Member> members) : members_(std::move(members)) {
   size_t exports = 1;
-  for (const Member& member : members_) exports += member.code().exports().size();
+  for (const Member& member : members_) exports += member.module->outline().exported.size();
   exporters_.resize(exports);
   for (Member& member : members_) {
-    for (const code::Export& symbol : member.code().exports())
-      exporters_[BucketOf(symbol.name().hash(), exports)] |= BitOfMember(bindings_.size());
+    for (const uint32_t hash : member.module->outline().exported)
+      exporters_[BucketOf(hash, exports)] |= BitOfMember(bindings_.size());
     member.first_node = node_count_;
-    node_count_ += member.code().functions().size();
-    bindings_.emplace_back(member.code().imports().size());
+    node_count_ += member.module->function_count();
+    bindings_.emplace_back();
   }
 }
 
@@ -41,7 +41,7 @@ Callees Linkage::Lookup(std::string_view name, uint32_t hash, uint32_t version) 
   const uint64_t exporters = exporters_[BucketOf(hash, exporters_.size())];
   for (const Member& member : members_) {
     if ((exporters & BitOfMember(&member - members_.data())) == 0) continue;
-    for (const code::Export& symbol : member.code().ExportsHashed(hash)) {
+    for (const code::Export& symbol : member.module->ExportsHashed(hash)) {
       const bool fits = version == 0 || symbol.version() == 0 || symbol.version() == version;
       if (!fits || member.code().Text(symbol.name()) != name) continue;
       callees.is_open |=
@@ -60,7 +60,9 @@ std::vector<Node> Linkage::ExportsOf(const Member& member) const {
 }
 
 const Callees& Linkage::Bind(const Member& member, uint32_t import) const {
-  std::optional<Callees>& binding = bindings_[&member - members_.data()][import];
+  auto& of_member = bindings_[&member - members_.data()];
+  of_member.resize(member.code().imports().size());
+  std::optional<Callees>& binding = of_member[import];
   if (!binding) {
     const code::Import& symbol = member.code().imports()[import];
     binding = Lookup(member.code().Text(symbol.name()), symbol.name().hash(), symbol.version());

@@ -54,9 +54,9 @@ uint64_t WordOf(const Module* module) { return reinterpret_cast<uintptr_t>(modul
 std::vector<CodePoint> FindContextReturns(std::span<const Member> members) {
   std::vector<CodePoint> returns;
   for (const Member& member : members) {
-    const CodeMap& code = member.code();
-    const auto maker = member.is_system() ? code.FindExport("makecontext") : std::nullopt;
+    const auto maker = member.is_system() ? member.module->FindExport("makecontext") : std::nullopt;
     if (!maker) continue;
+    const CodeMap& code = member.code();
     for (const code::Target& take : code.TakesOf(*maker)) {
       if (take.kind() != code::TargetKind::Function) continue;
       returns.push_back({member.module.get(), code.RangeOf(take.index()).start});
@@ -86,7 +86,7 @@ struct ProgramGraph::State {
 
   std::optional<graph::Node> NodeOf(FunctionRef function) const {
     const Member* member = linkage.Find(function.module);
-    if (member == nullptr || function.index >= member->code().functions().size()) return {};
+    if (member == nullptr || function.index >= member->module->function_count()) return {};
     return member->NodeOf(function.index);
   }
 
@@ -126,7 +126,7 @@ GraphPtr ProgramGraph::WithPointersOf(const ProgramGraph& earlier) const {
   std::vector<graph::LeftPointer> left;
   for (const Member& member : members) {
     const Member* before = earlier.state_->linkage.Find(member.module.get());
-    for (FunctionIndex index = 0; before != nullptr && index < member.code().functions().size();
+    for (FunctionIndex index = 0; before != nullptr && index < member.module->function_count();
          ++index) {
       const uint16_t lost = earlier.state_->reachability.SourcesOf(before->NodeOf(index)) &
                             ~state_->reachability.SourcesOf(member.NodeOf(index));

@@ -58,7 +58,7 @@ Reachability::Reachability(const Linkage& linkage, std::span<const LeftPointer> 
   was_restored_ = left.empty() && Restore();
   std::vector<const Member*> unknown;
   for (const Member& member : linkage.members()) {
-    marked_objects_.emplace_back(member.code().object_count());
+    marked_objects_.emplace_back();
     is_plugin_.push_back(member.is_dlopened && !IsLoadedBySystem(*member.module));
     if (!was_restored_ || member.is_vdso()) unknown.push_back(&member);
   }
@@ -257,6 +257,7 @@ void Reachability::AddPointer(Node node, Source source) {
 
 void Reachability::MarkObject(const Member& member, uint32_t object) {
   std::vector<bool>& marked = marked_objects_[&member - linkage_.members().data()];
+  marked.resize(member.code().object_count());
   if (!marked[object]) pending_objects_.emplace_back(&member, object);
   marked[object] = true;
 }

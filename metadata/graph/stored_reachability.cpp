@@ -11,11 +11,11 @@ namespace {
 
 // The program's own fingerprint would cover what is stored.
 uint64_t StoredFingerprint(const Member& member) {
-  return member.first_node == 0 ? 0 : member.module->Fingerprint();
+  return member.first_node == 0 ? 0 : member.module->outline().fingerprint;
 }
 
 bool FitsMember(const format::ReachedModule& stored, const Member& member) {
-  const size_t functions = member.code().functions().size();
+  const size_t functions = member.module->function_count();
   const auto is_reach = [](uint8_t reach) { return Reach{reach} <= Reach::kReachable; };
   const auto is_function = [&](const auto& typed) { return typed.function() < functions; };
   return stored.reach()->size() == functions && stored.sources()->size() == functions &&
@@ -32,7 +32,7 @@ format::ReachedT Reachability::Store() const {
     auto& module = *stored.modules.emplace_back(std::make_unique<format::ReachedModuleT>());
     module.fingerprint = StoredFingerprint(member);
     module.is_system_helper = system_helpers_.contains(&member);
-    for (FunctionIndex function = 0; function < member.code().functions().size(); ++function) {
+    for (FunctionIndex function = 0; function < member.module->function_count(); ++function) {
       module.reach.push_back(static_cast<uint8_t>(reach_[member.NodeOf(function)]));
       module.sources.push_back(sources_[member.NodeOf(function)]);
     }

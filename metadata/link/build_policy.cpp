@@ -4,6 +4,7 @@
 
 #include "metadata/analysis/analyse.h"
 #include "metadata/base/error.h"
+#include "metadata/format/compression.h"
 #include "metadata/format/facts.h"
 #include "metadata/graph/reachability.h"
 #include "metadata/link/placement.h"
@@ -23,19 +24,26 @@ Offset<flatbuffers::Vector<uint8_t>> Nest(FlatBufferBuilder& builder, Bytes buff
 }
 
 struct LibraryMap {
-  ElfImage image;
+  ModulePtr module;          // Null if only analysing it again at each link would give one.
   std::vector<uint8_t> map;  // Compressed. Empty if the policy is to hold none.
 };
+
+LibraryMap MapLibrary(ElfImage image, const MapCache& cache) {
+  LibraryMap library;
+  if (image.build_id().empty() && !Policy::EmbeddedIn(image)) return library;
+  library.module = Module::Load(std::move(image), nullptr, [&](const ElfImage& unprotected) {
+    library.map = cache.MapOf(unprotected);
+    return Decompress(library.map, kMaxPolicySize);
+  });
+  return library;
+}
 
 // These maps only save time at launch, so a library that cannot be read now does not fail the link.
 std::vector<LibraryMap> MapLibraries(const Libraries& libraries) {
   std::vector<LibraryMap> maps;
   for (const std::string& path : libraries.paths) {
     try {
-      LibraryMap library{ElfImage::Open(path)};
-      if (!library.image.build_id().empty() && !Policy::EmbeddedIn(library.image))
-        library.map = libraries.cache.MapOf(library.image);
-      maps.push_back(std::move(library));
+      maps.push_back(MapLibrary(ElfImage::Open(path), libraries.cache));
     } catch (const Error&) {
       continue;
     }
@@ -60,13 +68,15 @@ std::vector<uint8_t> Assemble(const PolicyParts& parts) {
   const auto function_facts = builder.CreateVector(parts.placed.function_facts);
   const auto taken_functions = builder.CreateVector(parts.placed.taken_functions);
   std::vector<Offset<format::Library>> libraries;
-  for (const auto& [image, compressed] : parts.libraries) {
+  for (const auto& [module, compressed] : parts.libraries) {
     if (compressed.empty()) continue;
     const auto nested = Nest(builder, compressed);
-    const auto name = builder.CreateString(image.name());
-    const auto build_id = builder.CreateVector(image.build_id().data(), image.build_id().size());
+    const auto name = builder.CreateString(module->name());
+    const Bytes id = module->image().build_id();
+    const auto build_id = builder.CreateVector(id.data(), id.size());
+    const auto outline = format::Outline::Pack(builder, &module->outline());
     libraries.push_back(
-        format::CreateLibrary(builder, name, build_id, nested, /*is_compressed=*/true));
+        format::CreateLibrary(builder, name, build_id, nested, /*is_compressed=*/true, outline));
   }
   const auto derived =
       parts.derivation != nullptr ? format::Derivation::Pack(builder, parts.derivation) : 0;
@@ -77,16 +87,15 @@ std::vector<uint8_t> Assemble(const PolicyParts& parts) {
   return SealPolicy({builder.GetBufferPointer(), builder.GetSize()});
 }
 
-// Loads the program as the monitor will. Nothing if that means analysing a library, which no cache
-// would keep for the next link.
+// Loads the program as the monitor will.
 std::optional<format::ReachedT> FindReached(const ElfImage& image, const PolicyParts& parts) try {
+  std::vector<ModulePtr> libraries;
+  for (const LibraryMap& library : parts.libraries) {
+    if (!library.module) return std::nullopt;
+    libraries.push_back(library.module);
+  }
   const ModulePtr program = Module::LoadWithPolicy(ElfImage::FromBytes(image.bytes(), image.name()),
                                                    Mapping::CopyOf(Assemble(parts)));
-  std::vector<ModulePtr> libraries;
-  for (const auto& [library, map] : parts.libraries) {
-    if (map.empty() && !Policy::EmbeddedIn(library)) return std::nullopt;
-    libraries.push_back(Module::Load(ElfImage::Open(library.name()), program.get()));
-  }
   return ProgramGraph::Create(program, libraries)->parts().reachability.Store();
 } catch (const Error&) {
   return std::nullopt;

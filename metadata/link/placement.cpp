@@ -65,7 +65,7 @@ class Placer {
 
   void Note(const Label& label) {
     const bool is_site = label.kind == LabelKind::kSite;
-    const size_t limit = is_site ? Items(facts_.sites()).size() : Items(facts_.functions()).size();
+    const size_t limit = is_site ? SiteCount(facts_) : Items(facts_.functions()).size();
     if ((!is_site && label.kind != LabelKind::kFunction) || label.index >= limit) {
       throw Error(ErrorKind::kDamaged, "its labels do not fit its facts");
     }
@@ -103,7 +103,7 @@ class Placer {
 
   // Each path from the label ends at its first matching call.
   void Walk(const Label& label) {
-    const facts::Site& site = *facts_.sites()->Get(label.index);
+    const facts::Site& site = SiteNumbered(facts_, label.index);
     const auto function = code_.FunctionAt(LinkAddress(label.address));
     if (!function) return;
     const size_t matches_before = matches_.size();

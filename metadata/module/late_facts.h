@@ -66,6 +66,7 @@ class LateFacts {
     }
     return compiled_exports_;
   }
+  std::span<const uint32_t> compiled_export_hashes();  // Sorted.
 
   // Finding a name means a search of every symbol, and reports ask for the same few again and
   // again.
@@ -103,6 +104,7 @@ class LateFacts {
   std::map<FunctionIndex, std::string> function_names_;
   std::optional<std::vector<FunctionSymbol>> symbols_;
   std::unordered_set<std::string_view> compiled_exports_;
+  std::vector<uint32_t> compiled_export_hashes_;
   SourceLines source_lines_;
   std::map<std::set<LinkAddress>, Lazy<SourceLines>> pending_lines_;
   Lazy<std::vector<code::Arrival>> arrivals_;

@@ -1,11 +1,14 @@
 // An ELF file together with all that is known about its code. Load addresses are no part of it.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +29,10 @@ enum class MapSource : uint8_t {
   kPrepared,  // `bastion-policy derive` made the map from this library.
 };
 
+// When a policy's sites, and its map of a library, are verified. Damage that is found on first use
+// makes that use throw Error, so this suits only the program that the operator has started.
+enum class Verifying : uint8_t { kAtOnce, kOnFirstUse };
+
 class LateFacts;
 class Module;
 using ModulePtr = std::shared_ptr<const Module>;
@@ -33,13 +40,14 @@ using ModulePtr = std::shared_ptr<const Module>;
 class Module : public std::enable_shared_from_this<Module> {
  public:
   // Throws Error, of kind kNoPolicy if the file was not built with bastion-cc.
-  static ModulePtr LoadProtected(ElfImage image);
+  static ModulePtr LoadProtected(ElfImage image, Verifying when = Verifying::kAtOnce);
   // `policy` holds a sealed policy that was made from this image. Throws Error.
   static ModulePtr LoadWithPolicy(ElfImage image, Mapping policy);
   // Takes the map from the image's own policy, else from the program's, else from `find_prepared`,
   // else from analysis. `program` may be null. Throws Error.
   using FindMap = std::function<std::optional<Mapping>(const ElfImage&)>;
-  static ModulePtr Load(ElfImage image, const Module* program, const FindMap& find_prepared = {});
+  static ModulePtr Load(ElfImage image, const Module* program, const FindMap& find_prepared = {},
+                        Verifying when = Verifying::kAtOnce);
 
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
@@ -49,12 +57,18 @@ class Module : public std::enable_shared_from_this<Module> {
   const std::string& name() const { return image_.name(); }
   ModuleKind kind() const { return kind_; }
   MapSource map_source() const { return map_source_; }
-  const CodeMap& code() const { return code_; }
+  const CodeMap& code() const {
+    if (is_compressed_.load(std::memory_order_acquire)) DecompressMap();
+    return *code_;
+  }
   const Policy* policy() const { return policy_ ? &*policy_ : nullptr; }
   const facts::SourceFacts* facts() const { return policy_ ? policy_->facts() : nullptr; }
 
-  // Modules with the same one have the same map and facts. It takes a moment to compute.
-  uint64_t Fingerprint() const;
+  // These four leave the map compressed if they can.
+  const format::OutlineT& outline() const { return outline_; }
+  size_t function_count() const { return outline_.function_count; }
+  std::span<const code::Export> ExportsHashed(uint32_t hash) const;
+  std::optional<FunctionIndex> FindExport(std::string_view name) const;
 
   LateFacts& late() const { return *late_; }
 
@@ -73,16 +87,26 @@ class Module : public std::enable_shared_from_this<Module> {
   std::string FunctionName(FunctionIndex function) const;
 
  private:
-  Module(ElfImage image, const Policy& policy, Mapping map, MapSource source);
-  Module(ElfImage image, CodeMap code, Mapping map, MapSource source);
+  Module(ElfImage image, MapSource source);
+
+  static ModulePtr WithPolicy(ElfImage image, const Policy& policy, Mapping bytes, Verifying when);
+  static ModulePtr WithMap(ElfImage image, Mapping map, MapSource source);
+  static ModulePtr WithCompressedMap(ElfImage image, const format::Library& stored, Verifying when);
+  void TakeMap(const CodeMap& code) const;
+  void MakeOutline(uint64_t fingerprint);
+  void DecompressMap() const;
 
   ElfImage image_;
-  std::optional<Policy> policy_;
-  Mapping map_;  // Holds `code_` and a derived policy; an embedded one is in the image.
-  CodeMap code_;
   MapSource map_source_;
   ModuleKind kind_;
-  std::map<FunctionIndex, const Wrapper*> wrappers_;
+  std::optional<Policy> policy_;
+  format::OutlineT outline_;
+  // Holds `code_` or its compressed form, and a derived policy. An embedded one is in the image.
+  mutable Mapping map_;
+  mutable std::atomic<bool> is_compressed_ = false;
+  mutable std::mutex decompressing_;
+  mutable std::optional<CodeMap> code_;
+  mutable std::map<FunctionIndex, const Wrapper*> wrappers_;
   std::unique_ptr<LateFacts> late_;
 };
 

@@ -116,7 +116,13 @@ class PluginView {
 }  // namespace
 
 bool UsesExportsOf(const Module& host, const Module& other) {
-  return &other != &host && host.facts() != nullptr && PluginView(host, other).uses_exports();
+  if (&other == &host || host.facts() == nullptr) return false;
+  // The hashes settle it for most libraries, whose maps then stay compressed.
+  const auto is_exported = [hashes = host.late().compiled_export_hashes()](uint32_t hash) {
+    return std::ranges::binary_search(hashes, hash);
+  };
+  return std::ranges::any_of(other.outline().used, is_exported) &&
+         PluginView(host, other).uses_exports();
 }
 
 ClassSet ExposedClasses(const Module& host) {
@@ -130,8 +136,8 @@ ClassSet ExposedClasses(const Module& host) {
 ClassSet ClassesLoweredBy(const Module& host, const Module& other, bool is_dlopened) try {
   const bool keeps_entries = LogsDamage(other.facts()) && other.facts()->is_protected_plugin();
   if (&other == &host || keeps_entries || ExposedClasses(host).none()) return {};
+  if (!is_dlopened && !UsesExportsOf(host, other)) return {};
   const PluginView plugin(host, other);
-  if (!is_dlopened && !plugin.uses_exports()) return {};
   ClassSet classes;
   for (const facts::ExposedMemory* memory : Items(host.facts()->exposed())) {
     if (plugin.Reaches(*memory) && plugin.MayWrite(*memory)) classes.set(memory->shadow_class());

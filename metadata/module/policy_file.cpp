@@ -101,8 +101,8 @@ std::string PolicyFile::Mismatch(const ElfImage& image) const {
          " differs from it";
 }
 
-ModulePtr PolicyFile::Load(ElfImage image) const {
-  if (!derived_) return Module::LoadProtected(std::move(image));
+ModulePtr PolicyFile::Load(ElfImage image, Verifying when) const {
+  if (!derived_) return Module::LoadProtected(std::move(image), when);
   return Module::LoadWithPolicy(std::move(image), Mapping::CopyOf(policy_.bytes()));
 }
 

@@ -46,7 +46,7 @@ class PolicyFile {
   bool IsFor(const ElfImage& image) const;
   // Says why it is not for this image.
   std::string Mismatch(const ElfImage& image) const;
-  ModulePtr Load(ElfImage image) const;  // Throws Error.
+  ModulePtr Load(ElfImage image, Verifying when = Verifying::kAtOnce) const;  // Throws Error.
 
   // The contents of a signed file. `policy` is a derived one, or empty.
   static std::vector<uint8_t> Sign(const ElfImage& image, Bytes policy, const SecretKey& key);

@@ -1,5 +1,7 @@
 #include "metadata/rules/exceptions.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <tuple>
 

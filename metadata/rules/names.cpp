@@ -30,7 +30,7 @@ bool HasSite(const Module& module, const std::string& written) {
            module.code().SyscallEndingAt(end) != nullptr;
   }
   return module.facts() != nullptr &&
-         std::ranges::any_of(Items(module.facts()->sites()), [&](const facts::Site* site) {
+         std::ranges::any_of(AllSites(*module.facts()), [&](const facts::Site* site) {
            return NamesSite(written, SourceSiteOf(module, *site));
          });
 }
@@ -44,7 +44,7 @@ void AddFunctionsOf(const Module& module, std::set<std::string>& names) {
   for (const auto* binding : Items(module.facts()->bindings())) {
     names.insert(NameAt(binding->where()));
   }
-  for (const facts::Site* site : Items(module.facts()->sites())) {
+  for (const facts::Site* site : AllSites(*module.facts())) {
     for (const facts::Location* location : Items(site->locations())) names.insert(NameAt(location));
   }
 }

@@ -1,6 +1,7 @@
 #include "metadata/rules/patterns.h"
 
 #include <arpa/inet.h>
+#include <fmt/core.h>
 #include <fnmatch.h>
 #include <sys/socket.h>
 #include <sys/un.h>

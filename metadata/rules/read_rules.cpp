@@ -1,5 +1,6 @@
 // Reads a rules file. Whatever is not understood is an error, since a rule that a typing error has
 // silently switched off would be worse than none.
+#include <fmt/core.h>
 #include <toml++/toml.h>
 
 #include <algorithm>

@@ -1,5 +1,7 @@
 #include "metadata/rules/typing_errors.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>

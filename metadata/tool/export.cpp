@@ -1,6 +1,7 @@
 // bastion-policy export: the reachable system calls, as an allow-list for other enforcers, or
 // their order as a drawing.
 #include <elf.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,7 @@
 #include "monitor/ctl/status_formats.h"
 
+#include <fmt/core.h>
+
 #include <iomanip>
 #include <map>
 #include <nlohmann/json.hpp>

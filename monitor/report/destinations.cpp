@@ -1,6 +1,7 @@
 #include "monitor/report/destinations.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>

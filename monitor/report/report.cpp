@@ -1,5 +1,6 @@
 #include "monitor/report/report.h"
 
+#include <fmt/core.h>
 #include <syslog.h>
 
 #include <algorithm>

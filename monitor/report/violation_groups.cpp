@@ -1,5 +1,7 @@
 #include "monitor/report/violation_groups.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "metadata/base/text.h"

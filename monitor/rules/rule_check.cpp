@@ -1,5 +1,6 @@
 #include "monitor/rules/rule_check.h"
 
+#include <fmt/core.h>
 #include <sys/syscall.h>
 
 #include <algorithm>

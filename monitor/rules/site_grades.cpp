@@ -1,5 +1,6 @@
 #include "monitor/rules/site_grades.h"
 
+#include <fmt/core.h>
 #include <sys/syscall.h>
 
 #include <algorithm>

@@ -56,7 +56,7 @@ void CheckContextStart(Stack& stack, const Layout& layout) {
 
 bool FollowsCallOfVfork(const CodePoint& site, const Layout& layout) {
   return std::ranges::any_of(layout.modules(), [&](const LoadedModule& loaded) {
-    const auto vfork = loaded.module().code().FindExport("vfork");
+    const auto vfork = loaded.module().FindExport("vfork");
     return vfork && IsAllowed(layout.graph().EdgeTo(site, {&loaded.module(), *vfork}));
   });
 }

@@ -30,7 +30,7 @@ constexpr std::chrono::seconds kReleasePeriod{30};
 
 size_t CountFunctions(std::span<const ModulePtr> modules) {
   size_t functions = 0;
-  for (const ModulePtr& module : modules) functions += module->code().functions().size();
+  for (const ModulePtr& module : modules) functions += module->function_count();
   return functions;
 }
 
@@ -102,6 +102,11 @@ CodePtr ModuleCache::Program(int fd, const std::string& name, uint64_t process) 
                   false);
 }
 
+ModulePtr ModuleCache::FirstProgram(int fd, const std::string& name) {
+  const ModulePtr program = policies_->Load(ElfImage::FromFd(fd, name), Verifying::kOnFirstUse);
+  return Remember({IdentityOf(fd, name), 0}, std::make_shared<CodeIndex>(program), false)->module();
+}
+
 CodePtr ModuleCache::Load(int fd, const std::string& name, const Module& program, bool copy) {
   const LoadKey key{IdentityOf(fd, name), std::nullopt};
   if (const auto done = loaded_.find(key); done != loaded_.end()) {
@@ -135,8 +140,12 @@ std::vector<ModulePtr> ModuleCache::LoadAtStartup(const ModulePtr& program,
     if (task == 0) return static_cast<void>(Vdso());
     const UniqueFd file = OpenForReading(libraries[task - 1]);
     const std::string name = PathOf(file.get());
-    const auto library = policies_->LoadLibrary(ElfImage::FromFd(file.get(), name), *program);
-    loaded[task - 1] = {IdentityOf(file.get(), name), std::make_shared<CodeIndex>(library.module)};
+    const ModulePtr library =
+        policies_->LoadLibrary(ElfImage::FromFd(file.get(), name), *program, Verifying::kOnFirstUse)
+            .module;
+    // Decompressing a large map later would stall every process.
+    if (!IsQuickToBuild({&library, 1})) library->code();
+    loaded[task - 1] = {IdentityOf(file.get(), name), std::make_shared<CodeIndex>(library)};
   });
   std::vector<ModulePtr> members{program};
   if (vdso_) members.push_back(vdso_->module());

@@ -48,6 +48,7 @@ class ModuleCache {
   // All throw Error. A file that was replaced or rewritten on disk is another module.
   // `process` identifies the process that runs the program, as it did for PrepareProgram.
   CodePtr Program(int fd, const std::string& name, uint64_t process = 0);
+  ModulePtr FirstProgram(int fd, const std::string& name);  // The one that the operator starts.
   CodePtr Library(int fd, const std::string& name, const Module& program);
   // Like Library, for one that dlopen loads. Once dlclose has let go of such a file it may be
   // overwritten, so the module is made from a copy.

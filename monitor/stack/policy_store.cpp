@@ -69,15 +69,16 @@ PolicyFile PolicyStore::Authenticate(const ElfImage& image) const {
               image.name() + ": no policy is signed for it" + Hint(image));
 }
 
-ModulePtr PolicyStore::Load(ElfImage image) const {
+ModulePtr PolicyStore::Load(ElfImage image, Verifying when) const {
   if (authenticates()) {
     const PolicyFile file = Authenticate(image);
-    return file.Load(std::move(image));
+    return file.Load(std::move(image), when);
   }
   for (const PolicyFile& file : files_) {
-    if (file.IsFor(image)) return file.Load(std::move(image));
+    if (file.IsFor(image)) return file.Load(std::move(image), when);
   }
-  if (files_.empty() || Policy::EmbeddedIn(image)) return Module::LoadProtected(std::move(image));
+  if (files_.empty() || Policy::EmbeddedIn(image))
+    return Module::LoadProtected(std::move(image), when);
   const auto outdated = std::ranges::find(files_, ResolvedName(image.name()), &PolicyFile::program);
   if (outdated == files_.end()) {
     throw Error(ErrorKind::kNoPolicy, image.name() + ": it has no policy" + Hint(image));
@@ -86,7 +87,7 @@ ModulePtr PolicyStore::Load(ElfImage image) const {
   std::error_code ignored;
   if (follows_upgrades_ && std::filesystem::is_regular_file(outdated->path(), ignored)) {
     const PolicyFile renewed = ReadFile(outdated->path());
-    if (renewed.IsFor(image)) return renewed.Load(std::move(image));
+    if (renewed.IsFor(image)) return renewed.Load(std::move(image), when);
   }
   throw Error(ErrorKind::kCodeMismatch, outdated->Mismatch(image));
 }
@@ -108,7 +109,8 @@ std::optional<Mapping> PolicyStore::FindPreparedMap(const ElfImage& library) con
 }
 
 // Analysing the library is always safe, so a bad map costs only time.
-PolicyStore::Library PolicyStore::LoadLibrary(ElfImage image, const Module& program) const {
+PolicyStore::Library PolicyStore::LoadLibrary(ElfImage image, const Module& program,
+                                              Verifying when) const {
   std::string why = authenticates() ? "no map is signed for it" : "no map was prepared for it";
   const auto find = [&](const ElfImage& library) -> std::optional<Mapping> {
     try {
@@ -118,7 +120,7 @@ PolicyStore::Library PolicyStore::LoadLibrary(ElfImage image, const Module& prog
       return std::nullopt;
     }
   };
-  ModulePtr module = Module::Load(std::move(image), &program, find);
+  ModulePtr module = Module::Load(std::move(image), &program, find, when);
   return {std::move(module), std::move(why)};
 }
 

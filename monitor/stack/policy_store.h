@@ -20,7 +20,7 @@ class PolicyStore {
 
   // The program with its policy. Throws Error, of kind kNoPolicy only if nothing suggests that it
   // should have one.
-  ModulePtr Load(ElfImage image) const;
+  ModulePtr Load(ElfImage image, Verifying when = Verifying::kAtOnce) const;
   // The signed policy of exactly these bytes. It reads the files afresh, which is safe because they
   // are signed, and lets an upgraded program start under a running monitor. Throws like Load.
   PolicyFile Authenticate(const ElfImage& image) const;
@@ -31,7 +31,8 @@ class PolicyStore {
   };
   // Like Module::Load, but a map that `bastion-policy derive` has prepared saves the analysis. With
   // a key that map must be signed. Throws Error.
-  Library LoadLibrary(ElfImage image, const Module& program) const;
+  Library LoadLibrary(ElfImage image, const Module& program,
+                      Verifying when = Verifying::kAtOnce) const;
 
  private:
   // Nothing if no file is for this library. Throws Error if one claims to be, and is bad.

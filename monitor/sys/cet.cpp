@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
 #include "metadata/base/byte_reader.h"
@@ -62,7 +63,9 @@ bool CanEnableShadowStack(const ElfImage& loader) {
                                           0xb8, 0x9e, 0,    0, 0,  // mov $SYS_arch_prctl, %eax
                                           0x0f, 0x05};             // syscall
   return std::ranges::any_of(loader.segments(), [&](const Segment& segment) {
-    return (segment.flags & PF_X) != 0 && !std::ranges::search(segment.contents, kCall).empty();
+    const Bytes code = segment.contents;
+    return (segment.flags & PF_X) != 0 &&
+           memmem(code.data(), code.size(), kCall.data(), kCall.size()) != nullptr;
   });
 }
 

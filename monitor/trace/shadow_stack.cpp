@@ -22,7 +22,7 @@ bool MayCall(const ProgramGraph& graph, std::initializer_list<std::string_view> 
   const auto is_named_and_reached = [&](std::string_view symbol) {
     return std::ranges::count(names, symbol) != 0 &&
            std::ranges::any_of(modules, [&](const ModulePtr& module) {
-             const auto function = module->code().FindExport(symbol);
+             const auto function = module->FindExport(symbol);
              return function && graph.ReachOf({module.get(), *function}) != Reach::kNever;
            });
   };

@@ -60,7 +60,7 @@ def test_show_is_plain_and_fits_a_terminal(workspace, program):
     output = workspace.run(POLICY, "show", "--files", name).assert_ok().stdout
     assert max(len(line) for line in output.splitlines()) <= TERMINAL_WIDTH
     assert name in "".join(output.split())
-    for words in ("policy version 2", "constant 0600", "constant PROT_READ"):
+    for words in ("policy version 3", "constant 0600", "constant PROT_READ"):
         assert words in " ".join(output.split())
 
 

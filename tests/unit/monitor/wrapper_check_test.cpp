@@ -243,7 +243,7 @@ TEST_F(WrapperCheckTest, ModeIsAlsoShownInOctal) {
   EXPECT_EQ(Run().faults.worst().argument.value().actual_symbolic, "04755");
 }
 
-// The caller is a module of policy version 2.
+// The caller is a module of policy version 2 or later.
 class LoggedDamageTest : public WrapperCheckTest {
  protected:
   LoggedDamageTest() { logging_module = &layout.program(); }
