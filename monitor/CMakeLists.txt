@@ -24,8 +24,10 @@ add_executable(bastion-monitor main.cpp)
 target_link_libraries(bastion-monitor PRIVATE monitor_control)
 # Loading the C++ library and binding its symbols would be a tenth of what a launch costs. For the
 # same reason fmt and toml++, whose shared libraries need it, are compiled from their headers.
-target_link_options(bastion-monitor PRIVATE -static-libstdc++ -static-libgcc
-                    LINKER:--gc-sections,-z,now)
+target_link_options(bastion-monitor PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,now)
+# The functions that every stop runs are marked [[gnu::hot]], and this puts them side by side. A
+# server drives them out of the TLB between two stops, so each further page costs time.
+target_link_options(bastion-monitor PRIVATE LINKER:--gc-sections,-z,keep-text-section-prefix)
 add_executable(bastion-ctl ctl_main.cpp)
 target_link_libraries(bastion-ctl PRIVATE monitor_ctl)
 

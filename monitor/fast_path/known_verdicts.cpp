@@ -63,8 +63,8 @@ KnownVerdicts::CallSite* KnownVerdicts::SiteOf(const Registers& registers) {
   return found != sites_.end() ? &*found : nullptr;
 }
 
-bool KnownVerdicts::Passes(uint64_t epoch, Tracee thread, const Registers& registers,
-                           MemorySource& source, Memory& memory) {
+[[gnu::hot]] bool KnownVerdicts::Passes(uint64_t epoch, Tracee thread, const Registers& registers,
+                                        MemorySource& source, Memory& memory) {
   if (epoch != epoch_) {
     *this = {};
     epoch_ = epoch;

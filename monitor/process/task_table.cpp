@@ -43,7 +43,7 @@ Task& TaskTable::AddFirst(pid_t pid, const SyscallSet& unchecked) {
   return task;
 }
 
-Task* TaskTable::Find(pid_t tid) {
+[[gnu::hot]] Task* TaskTable::Find(pid_t tid) {
   const auto found = tasks_.find(tid);
   return found != tasks_.end() ? &found->second : nullptr;
 }
@@ -140,7 +140,7 @@ void TaskTable::ReleaseOrphans() {
   }
 }
 
-std::optional<WaitEvent> TaskTable::TakeReleased() {
+[[gnu::hot]] std::optional<WaitEvent> TaskTable::TakeReleased() {
   if (released_.empty()) return std::nullopt;
   const WaitEvent event = released_.back();
   released_.pop_back();

@@ -27,7 +27,7 @@ void AddToPlan(ReadPlan& plan, ProcessRange added) {
 
 }  // namespace
 
-void Memory::Begin(MemorySource& source, ReadPlan* plan) {
+[[gnu::hot]] void Memory::Begin(MemorySource& source, ReadPlan* plan) {
   source_ = &source;
   plan_ = plan;
   plan_fetched_ = plan == nullptr;
@@ -37,7 +37,7 @@ void Memory::Begin(MemorySource& source, ReadPlan* plan) {
   if (!pages_.empty()) pages_ = decltype(pages_)();
 }
 
-void Memory::FetchPlan() {
+[[gnu::hot]] void Memory::FetchPlan() {
   plan_fetched_ = true;
   size_t total = 0;
   for (const ProcessRange& range : *plan_) {
@@ -48,7 +48,7 @@ void Memory::FetchPlan() {
   if (total != 0) chunks_.resize(source_->Fetch(*plan_, planned_bytes_.data()));
 }
 
-void Memory::RevisePlan() {
+[[gnu::hot]] void Memory::RevisePlan() {
   if (plan_ == nullptr || (missed_.empty() && std::ranges::all_of(chunks_, &Chunk::used))) return;
   for (const Chunk& chunk : chunks_) {
     if (chunk.used) AddToPlan(missed_, chunk.range);
@@ -71,7 +71,7 @@ std::unique_ptr<Memory::Page> Memory::FetchPage(ProcessAddress start) {
 }
 
 // A page supplies only the bytes that no chunk holds.
-std::span<const uint8_t> Memory::From(ProcessAddress address, size_t wanted) {
+[[gnu::hot]] std::span<const uint8_t> Memory::From(ProcessAddress address, size_t wanted) {
   if (!plan_fetched_) FetchPlan();
   for (Chunk& chunk : chunks_) {
     if (chunk.range.Contains(address)) {
@@ -92,7 +92,7 @@ std::span<const uint8_t> Memory::From(ProcessAddress address, size_t wanted) {
   return {entry->second->data() + offset, wanted};
 }
 
-bool Memory::ReadInPieces(ProcessAddress address, void* out, size_t size) {
+[[gnu::hot]] bool Memory::ReadInPieces(ProcessAddress address, void* out, size_t size) {
   for (size_t done = 0; done < size;) {
     const auto bytes = From(address + done, size - done);
     if (bytes.empty()) return false;

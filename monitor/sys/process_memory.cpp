@@ -23,7 +23,7 @@ bool ProcessMemory::Secure() {
   return secured();
 }
 
-size_t ProcessMemory::Fetch(std::span<const ProcessRange> ranges, uint8_t* out) {
+[[gnu::hot]] size_t ProcessMemory::Fetch(std::span<const ProcessRange> ranges, uint8_t* out) {
   std::array<iovec, 16> remote;
   ranges = ranges.first(std::min(ranges.size(), remote.size()));
   size_t count = 0;

@@ -28,7 +28,7 @@ std::string Tracee::ProcPath(std::string_view entry) const {
   return "/proc/" + std::to_string(tid_) + "/" + std::string(entry);
 }
 
-void Tracee::Request(int request, uint64_t address, const void* data) const {
+[[gnu::hot]] void Tracee::Request(int request, uint64_t address, const void* data) const {
   if (Ptrace(request, tid_, address, data)) return;
   if (errno == ESRCH) throw TraceeGone();
   throw SystemError("cannot trace process " + std::to_string(tid_));
@@ -54,6 +54,8 @@ bool Tracee::Poke(uint64_t address, uint64_t word) const {
   return Ptrace(PTRACE_POKEDATA, tid_, address, AsData(word));
 }
 
-void Tracee::Resume(int request, int signal) const { Request(request, 0, AsData(signal)); }
+[[gnu::hot]] void Tracee::Resume(int request, int signal) const {
+  Request(request, 0, AsData(signal));
+}
 
 }  // namespace bastion::monitor

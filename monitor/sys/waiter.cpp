@@ -1,5 +1,6 @@
 #include "monitor/sys/waiter.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -82,10 +83,11 @@ void Waiter::SetTimer(long first_nanoseconds, long then_nanoseconds) const {
 
 void Waiter::Wake() const { SetTimer(kWakeNanoseconds, kWakeNanoseconds); }
 
-pid_t Waiter::Wait(pid_t tid, int flags, int& status) {
+[[gnu::hot]] pid_t Waiter::Wait(pid_t tid, int flags, int& status) {
   // A background job waits for its own children. __WCLONE leaves out all but this thread's tracees.
   flags |= __WNOTHREAD | (is_shared_ ? __WCLONE : __WALL);
-  if (held_pid_ == 0) return waitpid(tid, &status, flags);
+  // waitpid would make this a cancellation point, for which a threaded process pays at each stop.
+  if (held_pid_ == 0) return syscall(SYS_wait4, tid, &status, flags, nullptr);
   if (is_holding_death_) return 0;
   siginfo_t info{};
   if (waitid(tid == -1 ? P_ALL : P_PID, tid, &info, WEXITED | WNOWAIT | flags) != 0) return -1;
@@ -104,7 +106,7 @@ void Waiter::ReleaseDeath() {
   held_pid_ = 0;
 }
 
-bool Waiter::Collect(pid_t tid, int flags) {
+[[gnu::hot]] bool Waiter::Collect(pid_t tid, int flags) {
   int status = 0;
   const pid_t found = Wait(tid, flags, status);
   if (found < 0 && errno == ECHILD && tid == -1) finished_ = !is_shared_;
@@ -128,7 +130,7 @@ bool Waiter::Sweep() {
   return !ready_.empty();
 }
 
-void Waiter::WaitAmongFew() {
+[[gnu::hot]] void Waiter::WaitAmongFew() {
   if (++since_sweep_ >= kEventsPerSweep && Sweep()) return;
   errno = 0;
   if (!Collect(-1, 0) && errno == ECHILD && is_shared_) pause();
@@ -165,7 +167,7 @@ void Waiter::ScheduleSweep(size_t tracees) {
   SetTimer(delay, delay);
 }
 
-std::optional<WaitEvent> Waiter::Next(size_t tracees) {
+[[gnu::hot]] std::optional<WaitEvent> Waiter::Next(size_t tracees) {
   if (timer_fired) {
     SetTimer(0, 0);
     timer_fired = sweep_scheduled_ = false;
@@ -177,7 +179,7 @@ std::optional<WaitEvent> Waiter::Next(size_t tracees) {
   return ready_.empty() ? std::nullopt : std::optional(TakeReady());
 }
 
-WaitEvent Waiter::TakeReady() {
+[[gnu::hot]] WaitEvent Waiter::TakeReady() {
   const WaitEvent event = ready_.front();
   ready_.pop_front();
   streak_ = event.tid == recent_[0] ? streak_ + 1 : 0;

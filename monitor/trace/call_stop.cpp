@@ -248,7 +248,8 @@ void RunStages(CallStop& stop) {
   if (!(ends_stop(kStages(stop)) || ...)) RunCall(stop);
 }
 
-bool PassesAgain(Session& session, Task& task, const Registers& registers, StopBuffers& buffers) {
+[[gnu::hot]] bool PassesAgain(Session& session, Task& task, const Registers& registers,
+                              StopBuffers& buffers) {
   const uint64_t epoch = task.space->epoch + task.space->layout.unload_count() + session.reloads;
   if (!task.verdicts || task.pending ||
       !task.verdicts->Passes(epoch, task.tracee, registers, task.space->memory.Through(task.tracee),
@@ -263,13 +264,13 @@ bool PassesAgain(Session& session, Task& task, const Registers& registers, StopB
 
 }  // namespace
 
-bool RepeatVerdict(Session& session, Task& task, StopBuffers& buffers) try {
+[[gnu::hot]] bool RepeatVerdict(Session& session, Task& task, StopBuffers& buffers) try {
   return task.verdicts && PassesAgain(session, task, task.tracee.GetRegisters(), buffers);
 } catch (const TraceeGone&) {
   return true;
 }
 
-bool OnCall(Session& session, Task& task, StopBuffers& buffers) {
+[[gnu::hot]] bool OnCall(Session& session, Task& task, StopBuffers& buffers) {
   const Registers registers = task.tracee.GetRegisters();
   if (PassesAgain(session, task, registers, buffers)) return true;
   CallStop stop(session, task, buffers, registers);

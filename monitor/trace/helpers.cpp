@@ -68,7 +68,7 @@ Helpers::~Helpers() {
   for (const std::unique_ptr<Helper>& helper : helpers_) helper->thread.join();
 }
 
-StopBuffers& Helpers::BuffersOf(const Task& task) {
+[[gnu::hot]] StopBuffers& Helpers::BuffersOf(const Task& task) {
   return task.helper != nullptr ? *task.helper->buffers : main_buffers_;
 }
 
@@ -110,7 +110,7 @@ Helper* Helpers::LeastBusy() {
   return least;
 }
 
-bool Helpers::TakeIfBusy(Task& task) {
+[[gnu::hot]] bool Helpers::TakeIfBusy(Task& task) {
   if (task.helper != nullptr || !CompletesRound(task)) return false;
   const pid_t tid = task.tracee.tid();
   const auto now = steady_clock::now();
@@ -160,7 +160,7 @@ void Helpers::AskMainThread(Errand errand) {
   session_.waiter.Wake();
 }
 
-void Helpers::Attend() {
+[[gnu::hot]] void Helpers::Attend() {
   if (helpers_.empty()) return;
   for (const Errand& errand : std::exchange(main_errands_, {})) errand();
   if (!session_.pause.is_active()) return;
@@ -201,7 +201,7 @@ void Helpers::OnEvent(Helper& helper, const WaitEvent& event) try {
   return;  // Its death is the next thing that it reports.
 }
 
-void Helpers::Serve(Helper& helper) try {
+[[gnu::hot]] void Helpers::Serve(Helper& helper) try {
   while (true) {
     const std::optional<WaitEvent> event = helper.waiter->Next(0);
     const auto found = event ? helper.traced.find(event->tid) : helper.traced.end();

@@ -91,7 +91,7 @@ void SignalRelay::Start(const Waiter& waiter) {
 
 SignalRelay::~SignalRelay() { sleeper = nullptr; }
 
-bool SignalRelay::has_work() { return received_count != passed_count; }
+[[gnu::hot]] bool SignalRelay::has_work() { return received_count != passed_count; }
 
 void SignalRelay::OnDelivery(const siginfo_t& info) {
   if (info.si_code == SI_USER && info.si_pid != getpid()) {

@@ -56,7 +56,7 @@ int Tracer::Status() const {
   return session_.enforcer.exit_status().value_or(first_status_.value_or(kStatusFailure));
 }
 
-int Tracer::Run() {
+[[gnu::hot]] int Tracer::Run() {
   if (session_.options.contexts.flow && HasOuterFilter()) {
     session_.reporter.Note("outer-filter", first_,
                            {{"reason",
@@ -144,7 +144,7 @@ void Tracer::HandleCollected() {
   while (session_.waiter.ready() > 0) Handle(session_.waiter.TakeReady());
 }
 
-void Tracer::HoldUnless(bool is_handled, const WaitEvent& event) {
+[[gnu::hot]] void Tracer::HoldUnless(bool is_handled, const WaitEvent& event) {
   if (is_handled) return;
   Task& task = *session_.tasks.Find(event.tid);
   if (task.helper != nullptr) return helpers_.GiveBack(task, event);
@@ -166,10 +166,11 @@ void Tracer::CompleteJobs() {
   for (const WaitEvent& event : session_.pause.TakeReleased()) Handle(event);
 }
 
-void Tracer::Handle(const WaitEvent& event, bool is_retry) {
+[[gnu::hot]] void Tracer::Handle(const WaitEvent& event, bool is_retry) {
   for (std::optional<WaitEvent> next = event; next; next = session_.tasks.TakeReleased()) {
     const bool is_old = std::exchange(is_retry, false);
-    held_.erase(next->tid);  // A held thread can still be killed, or replaced by another's exec.
+    // A held thread can still be killed, or replaced by another's exec.
+    if (!held_.empty()) held_.erase(next->tid);
     try {
       ProcessPause& pause = session_.pause;
       if (pause.is_active() && pause.BeforeEvent(session_.tasks.Find(next->tid), *next)) continue;
@@ -181,7 +182,7 @@ void Tracer::Handle(const WaitEvent& event, bool is_retry) {
   }
 }
 
-void Tracer::Dispatch(const WaitEvent& event, bool is_retry) {
+[[gnu::hot]] void Tracer::Dispatch(const WaitEvent& event, bool is_retry) {
   if (event.ended()) return OnEnd(event);
   if (IsFrozen(event.tid)) return OnFrozen(event);
   Task* task = session_.tasks.Find(event.tid);
