@@ -35,6 +35,7 @@ bastion_layer(module metadata_analysis)
 bastion_layer(graph metadata_module)
 bastion_layer(link metadata_graph)
 bastion_layer(rules metadata_module)
+target_include_directories(metadata_rules SYSTEM PRIVATE ${TOML})
 
 file(GLOB tool_sources CONFIGURE_DEPENDS tool/*.cpp)
 add_executable(bastion-policy ${tool_sources})

@@ -32,6 +32,7 @@ class IndexChecker {
   void CheckAll() const {
     const auto& strings = *map_.strings();
     Require(strings.size() == 0 || strings[strings.size() - 1] == 0);
+    Require(map_.code()->size() <= kMaxCodeRanges);
     Require(map_.constants()->size() == 0 ||
             reinterpret_cast<uintptr_t>(map_.constants()->Data()) % alignof(uint64_t) == 0);
     CheckSorted(map_.functions(), &code::Function::start);
@@ -148,7 +149,7 @@ uint32_t HashName(std::string_view name) {
 
 bool HasCodeDigest(const ElfImage& image, uint64_t base, std::span<const code::Extent> extents,
                    Bytes digest) {
-  Require(extents.size() <= kMaxCodeRanges);
+  Require(extents.size() <= kMaxCodeRanges);  // Those of an outline have not been counted yet.
   std::vector<LinkRange> ranges;
   for (const code::Extent& extent : extents)
     ranges.push_back({LinkAddress(base + extent.start()), extent.size()});
